@@ -1,0 +1,1 @@
+"""Throwaway PostgreSQL servers, and checks on live views, for the tests, demo and benchmarks."""

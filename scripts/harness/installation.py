@@ -1,0 +1,49 @@
+"""A private copy of a PostgreSQL installation, with the extension installed into it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+_NOT_NEEDED = shutil.ignore_patterns("bitcode", "man", "doc", "terminfo", "*.a", "live_views*")
+
+
+class Installation:
+    """PostgreSQL finds its files relative to its programs, so a copy works under any root."""
+
+    def __init__(self, root: Path, pg_config: str | None = None) -> None:
+        self.root = root
+        self.pg_config = pg_config or os.environ.get("PG_CONFIG", "pg_config")
+        self._bindir = self._staged(self._directory("--bindir"))
+
+    def stage(self) -> None:
+        directories = {self._directory(name) for name in ("--bindir", "--pkglibdir", "--sharedir")}
+        # A relocatable build keeps the libraries that its programs need beside them.
+        directories |= {path for path in [self._directory("--bindir").parent / "lib"]
+                        if path.is_dir() and path != Path("/usr/lib")}
+        for source in directories:
+            if not directories.intersection(source.parents):
+                shutil.copytree(source, self._staged(source), symlinks=True, ignore=_NOT_NEEDED)
+        self.install_extension()
+
+    def install_extension(self) -> None:
+        """Builds the extension if it is out of date, and installs it."""
+        # The job server's descriptors are not inherited, but variables set for make should be.
+        flags = [flag for flag in os.environ.get("MAKEFLAGS", "").split(" ")
+                 if not flag.startswith(("-j", "--jobserver"))]
+        subprocess.run(
+            ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", "install",
+             f"DESTDIR={self.root}", f"PG_CONFIG={self.pg_config}"],
+            cwd=REPOSITORY, env={**os.environ, "MAKEFLAGS": " ".join(flags)}, check=True)
+        subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
+
+    def program(self, name: str) -> Path:
+        return self._bindir / name
+
+    def _directory(self, option: str) -> Path:
+        return Path(subprocess.check_output([self.pg_config, option], text=True).strip())
+
+    def _staged(self, path: Path) -> Path:
+        return self.root / path.relative_to(path.anchor)
