@@ -1,0 +1,73 @@
+# Targets for working on the extension. Each installs the Debian packages that it lacks and runs
+# throwaway servers. They build through a second make, which finds a PostgreSQL installed meanwhile.
+
+export PG_CONFIG
+SYSTEM_PYTHON = /usr/bin/python3
+RUN_PYTHON = PYTHONPATH=scripts:test $(SYSTEM_PYTHON)
+JOBS := $(shell nproc)
+CMAKE_DIR = build/cmake
+
+CXX_FILES = $(shell find src test bench -name '*.[ch]pp')
+TYPED_PYTHON = scripts/server $(shell find scripts bench -name '*.py')
+SHELL_SCRIPTS = .ci/run scripts/install-packages
+
+.PHONY: packages-build packages-test packages-lint extension configure-cmake demo \
+	test test-engine test-sql test-python test-random test-tpch test-tpcds \
+	lint lint-format lint-tidy lint-scripts format bench bench-scaling
+
+packages-build packages-test packages-lint: packages-%:
+	@scripts/install-packages build $*
+
+extension: packages-build
+	@$(MAKE) --no-print-directory -j$(JOBS) all
+
+configure-cmake: packages-test
+	cmake -S . -B $(CMAKE_DIR) -DPG_CONFIG=$$(command -v $(PG_CONFIG)) --log-level=WARNING
+
+demo: extension
+	@$(RUN_PYTHON) scripts/demo.py
+
+test: test-engine test-sql test-python
+
+test-engine: configure-cmake
+	cmake --build $(CMAKE_DIR) --parallel $(JOBS)
+	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error
+
+test-sql: extension
+	scripts/server once $(MAKE) --no-print-directory installcheck \
+		|| { cat regression.diffs output_iso/regression.diffs 2>/dev/null; false; }
+
+test-python: packages-test extension
+	$(SYSTEM_PYTHON) -m pytest test $(PYTEST_OPTIONS)
+
+# Long runs, which `make test` leaves out. For example: make test-tpch QUERIES='3 15'
+SEEDS ?= 0 2000
+test-random: extension
+	$(RUN_PYTHON) -m random_sql $(SEEDS)
+
+test-tpch test-tpcds: test-%: extension
+	$(RUN_PYTHON) -m tpc $* $(QUERIES)
+
+bench: extension
+	$(RUN_PYTHON) bench/pgbench_views.py
+
+bench-scaling: extension
+	$(RUN_PYTHON) bench/scaling.py $(CONSTRUCTS)
+
+lint: lint-format lint-scripts lint-tidy
+
+lint-format: packages-lint
+	@clang-format --dry-run --Werror $(CXX_FILES)
+
+lint-scripts: packages-lint
+	$(SYSTEM_PYTHON) -m flake8 $(TYPED_PYTHON) test
+	$(SYSTEM_PYTHON) -m mypy $(TYPED_PYTHON)
+	shellcheck $(SHELL_SCRIPTS)
+
+TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
+lint-tidy: packages-lint configure-cmake
+	@echo $(TIDY_FILES) | xargs -n 1 -P $(JOBS) \
+		clang-tidy -p $(CMAKE_DIR) --quiet --extra-arg=-fno-caret-diagnostics
+
+format: packages-lint
+	@clang-format -i $(CXX_FILES)

@@ -1,0 +1,31 @@
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CASES = sorted((Path(__file__).parent / "cases").glob("*.sql"))
+
+
+def run_in_psql(db, script):
+    subprocess.run(["psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1"], input=script,
+                   env=db.server.client_environment(db.name), text=True, check=True)
+
+
+def sections(case):
+    _, setup, query, *steps = re.split(r"^-- (?:setup|view|step)\n", case.read_text(), flags=re.M)
+    return setup, query, steps
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+def test_case(db, case):
+    setup, query, steps = sections(case)
+    run_in_psql(db, setup)
+    db.execute(f"CREATE VIEW plain AS {query}")
+    db.execute(f"CREATE LIVE VIEW maintained AS {query}")
+    for step in ["-- the creation", *steps]:
+        print(step)
+        run_in_psql(db, step)
+        db.assert_read_equals_query("maintained", "TABLE plain")
+        db.assert_stored_equals_query("maintained", "TABLE plain")
+    db.assert_incremental("maintained")
