@@ -21,6 +21,8 @@ class Ordering {
   virtual ~Ordering() = default;
   /// Negative, zero or positive.
   virtual int compare(Value left, Value right) const = 0;
+  /// A number that never falls as values rise, and is the same for equal values.
+  virtual std::int64_t abbreviate(Value /*value*/) const { return 0; }
 };
 
 /// A column to group by. NULLs equal each other.
@@ -28,6 +30,11 @@ struct GroupColumn {
   std::size_t column;
   /// Null where equal values are identical.
   std::shared_ptr<const Equivalence> equivalence = nullptr;
+
+  bool equal(Value left, Value right) const {
+    if (left == right) return true;
+    return equivalence && !left.is_null() && !right.is_null() && equivalence->equal(left, right);
+  }
 };
 
 struct SortColumn {
