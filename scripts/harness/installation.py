@@ -15,7 +15,7 @@ class Installation:
 
     def __init__(self, root: Path, pg_config: str | None = None) -> None:
         self.root = root
-        self.pg_config = pg_config or os.environ.get("PG_CONFIG", "pg_config")
+        self.pg_config = pg_config or os.environ.get("PG_CONFIG") or "pg_config"
         self._bindir = self._staged(self._directory("--bindir"))
 
     def stage(self) -> None:

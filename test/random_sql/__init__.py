@@ -1,0 +1,10 @@
+"""Seeded random schemas, queries and writes, with PostgreSQL as the oracle.
+
+Only queries with one right answer are made:
+- Where order matters (LIMIT, DISTINCT ON, lag, array_agg, ROWS frames), the sort keys tell apart
+  any two rows that the result could.
+- Where one of several equal values is picked (1.0 or 1.00), it is put in a canonical form.
+- Floats are multiples of 1/4, so their sums are exact in any order.
+- No expression can fail, except for one in some queries, placed where every plan must reach it.
+- Timestamps lie decades from now().
+"""
