@@ -10,10 +10,10 @@ import psycopg
 
 from constructs import CONSTRUCTS, Construct
 from harness.database import Database, temporary_database
-from harness.server import TEST_SETTINGS, Server, temporary_server
+from harness.server import TEST_SETTINGS, Server, Settings, temporary_server
 
 # Without fsync, whose fixed cost would hide any growth.
-SETTINGS = {**TEST_SETTINGS, "shared_buffers": "1GB", "work_mem": "256MB"}
+SETTINGS: Settings = {**TEST_SETTINGS, "shared_buffers": "1GB", "work_mem": "256MB"}
 SHAPES = {"one group": "0", "groups of 10": "(id - 1) / 10"}
 ALLOWED_GROWTH = 2
 SAMPLES = 100

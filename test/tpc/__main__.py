@@ -92,9 +92,7 @@ def report(db, views):
 
 
 def run(db, directory, options):
-    tables = data.load(db, directory)
-    if options.benchmark == "tpcds":
-        db.execute("SET enable_nestloop = off")  # PostgreSQL misjudges the CTEs of q4 and q11.
+    tables = data.load(db, options.benchmark, directory)
     db.connection.add_notice_handler(lambda notice: print(notice.message_primary,
                                                           notice.message_detail or ""))
     views = [View(f"q{number}", (directory / f"q{number}.sql").read_text().rstrip("; \n"))

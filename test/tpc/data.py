@@ -33,10 +33,17 @@ def generated(benchmark, scale):
     return directory
 
 
-def load(db, directory):
+def load(db, benchmark, directory):
     db.execute((directory / "schema.sql").read_text())
+    files = sorted(directory.glob("*.csv"))
+    for path in files:
+        with db.connection.cursor().copy(f"COPY {path.stem} FROM STDIN (FORMAT csv)") as copy:
+            copy.write(path.read_bytes())
+    if benchmark == "tpcds":
+        db.execute(Path(__file__).with_name("tpcds_matches.sql").read_text())
+        db.execute("SET enable_nestloop = off")  # PostgreSQL misjudges the CTEs of q4 and q11.
     db.execute("SELECT setseed(0.5)")
-    tables = [Table(db, path) for path in sorted(directory.glob("*.csv"))]
+    tables = [Table(db, path.stem) for path in files]
     db.execute("VACUUM ANALYZE")
     return tables
 
@@ -44,11 +51,9 @@ def load(db, directory):
 class Table:
     """Deleted rows wait in a spare table, to be inserted again."""
 
-    def __init__(self, db, path):
+    def __init__(self, db, name):
         self._db = db
-        self.name = path.stem
-        with db.connection.cursor().copy(f"COPY {self.name} FROM STDIN (FORMAT csv)") as copy:
-            copy.write(path.read_bytes())
+        self.name = name
         self._columns = dict(db.rows("SELECT column_name, data_type FROM information_schema.columns"
                                      " WHERE table_name = %s ORDER BY ordinal_position",
                                      [self.name]))
