@@ -6,7 +6,6 @@
 #include "engine/groups/set_operation.hpp"
 #include "engine/groups/top_k.hpp"
 #include "eval/aggregates/method.hpp"
-#include "eval/not_incremental.hpp"
 #include "eval/type_rules.hpp"
 #include "pg/nodes.hpp"
 
@@ -104,10 +103,6 @@ engine::OperatorPtr make_top_k(engine::OperatorPtr input, const TopKSpec& spec) 
                                                            {spec.offset, spec.constant_offset},
                                                            {spec.limit, spec.constant_limit},
                                                            spec.with_ties});
-}
-
-engine::OperatorPtr make_window(engine::OperatorPtr /*input*/, const WindowSpec& /*spec*/) {
-  throw NotIncremental("a window function");
 }
 
 }  // namespace live_views::eval

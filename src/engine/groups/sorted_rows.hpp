@@ -49,6 +49,7 @@ struct Span {
   Weight size() const { return std::max<Weight>(end - begin, 0); }
   bool empty() const { return end <= begin; }
   Span within(Span other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  Span stretched_to(Weight point) const { return {std::min(begin, point), std::max(end, point)}; }
   bool operator==(const Span&) const = default;
 };
 
@@ -186,6 +187,13 @@ class SortedRows::Reader {
       span.begin += copies;
       visit(row, copies);
     }
+  }
+
+  /// The same for the rows of `span` that are not in `except`, whose end is not before its start.
+  template <class Visit>
+  void for_each_outside(Span span, Span except, Visit&& visit) {
+    for_each({span.begin, std::min(span.end, except.begin)}, visit);
+    for_each({std::max(span.begin, except.end), span.end}, visit);
   }
 
  private:

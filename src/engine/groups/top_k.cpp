@@ -11,10 +11,8 @@ std::optional<std::int64_t> value_of(const TopK::Bound& bound, Row row) {
 
 /// Emits the rows of `span` that are not in `except`.
 void emit_outside(const SortedRows& rows, Span span, Span except, Weight sign, Delta& output) {
-  SortedRows::Reader reader(rows);
-  const auto emit = [&](Row row, Weight copies) { output.append(row, sign * copies); };
-  reader.for_each({span.begin, std::min(span.end, except.begin)}, emit);
-  reader.for_each({std::max(span.begin, except.end), span.end}, emit);
+  SortedRows::Reader(rows).for_each_outside(
+      span, except, [&](Row row, Weight copies) { output.append(row, sign * copies); });
 }
 
 }  // namespace
