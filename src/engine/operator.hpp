@@ -83,6 +83,7 @@ class Operator {
   Operator& input(std::size_t index) const { return *inputs_[index]; }
   /// A row that fails is counted instead of being passed on, and its retraction uncounts it.
   void count_data_error(Weight weight) { data_errors_ += weight; }
+  void fail(std::exception_ptr reason) { failure_ = std::move(reason); }
 
  private:
   friend class Scheduler;
@@ -117,6 +118,8 @@ class Source : public Operator {
 
   /// Rows for the next round. Whoever adds some tells the scheduler.
   Delta& pending() { return pending_; }
+  /// For when rows have been lost on the way here.
+  using Operator::fail;
 
  private:
   void step(Delta& output) override { std::swap(output, pending_); }

@@ -1,0 +1,236 @@
+#include "catalog/function_inputs.hpp"
+
+#include <array>
+#include <string_view>
+
+#include "catalog/refusal.hpp"
+#include "pg/compat.hpp"
+#include "pg/list.hpp"
+#include "pg/nodes.hpp"
+
+extern "C" {
+#include "catalog/pg_language.h"
+#include "executor/functions.h"
+#include "parser/analyze.h"
+#include "parser/scansup.h"
+#include "utils/catcache.h"
+#include "utils/regproc.h"
+}
+
+namespace live_views::catalog {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr const char* kUnseenChange =
+    "Its result can change without a change to any table that the view reads.";
+
+[[noreturn]] void refuse_function(Oid function, const char* kind, const char* detail,
+                                  const char* hint = nullptr) {
+  refuse(psprintf("call %sfunction %s", kind, format_procedure(function)), detail, hint);
+}
+
+/// Of the built-in stable functions, these report on the session, the server or the catalogs. The
+/// others depend only on the saved settings and on the types that the fingerprint follows.
+bool reports_on_server(std::string_view name) {
+  constexpr std::array kHarmless = {"pg_typeof"sv, "pg_collation_for"sv, "pg_input_is_valid"sv,
+                                    "pg_input_error_info"sv, "current_user"sv};
+  constexpr std::array kPrefixes = {
+      "pg_"sv,         "has_"sv,        "reg"sv,          "to_reg"sv,  "current_"sv,
+      "inet_client"sv, "inet_server"sv, "txid_"sv,        "aclitem"sv, "mxid_age"sv,
+      "session_user"sv, "system_user"sv, "getpgusername"sv, "version"sv, "statement_timestamp"sv,
+      "row_security_active"sv, "format_type"sv, "oidvectortypes"sv};
+  if (std::ranges::find(kHarmless, name) != kHarmless.end()) return false;
+  return name.ends_with("_description") || name.find("_to_xml") != std::string_view::npos ||
+         std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
+}
+
+void add_clock(Inputs& inputs, Place place) {
+  inputs.uses_clock = true;
+  if (place.function != nullptr) inputs.opaque_function = place.function;
+}
+
+void add_stable_builtin(Inputs& inputs, const FormData_pg_proc& function, Place place) {
+  const std::string_view name = NameStr(function.proname);
+  if (function.oid == F_NOW || function.oid == F_TRANSACTION_TIMESTAMP ||
+      function.oid == F_AGE_TIMESTAMP || function.oid == F_AGE_TIMESTAMPTZ) {
+    add_clock(inputs, place);
+  } else if (!place.vouched_for && (function.oid == F_AGE_XID || reports_on_server(name))) {
+    refuse_function(function.oid, "", kUnseenChange,
+                    name == "statement_timestamp" ? "Use now() instead." : nullptr);
+  }
+}
+
+char* text_field(HeapTuple function, AttrNumber field) {
+  bool is_null = false;
+  const Datum value = SysCacheGetAttr(PROCOID, function, field, &is_null);
+  return is_null ? nullptr : TextDatumGetCString(value);
+}
+
+/// Returns false if it was already there.
+bool add_version(Inputs& inputs, HeapTuple function) {
+  const Oid oid = reinterpret_cast<Form_pg_proc>(GETSTRUCT(function))->oid;
+  if (list_member_oid(inputs.functions, oid)) return false;
+  inputs.functions = lappend_oid(inputs.functions, oid);
+  inputs.mix(oid);
+  inputs.mix(HeapTupleHeaderGetRawXmin(function->t_data));
+  inputs.mix(static_cast<uint64>(pg::may_execute(oid)));
+  return true;
+}
+
+void add_functions_named_in(Inputs& inputs, HeapTuple function);
+
+void add_functions_named(Inputs& inputs, const char* name) {
+  CatCList* overloads = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+  for (int index = 0; index < overloads->n_members; ++index) {
+    HeapTuple candidate = &overloads->members[index]->tuple;
+    const Oid oid = reinterpret_cast<Form_pg_proc>(GETSTRUCT(candidate))->oid;
+    if (oid >= FirstNormalObjectId && add_version(inputs, candidate)) {
+      add_functions_named_in(inputs, candidate);
+    }
+  }
+  ReleaseSysCacheList(overloads);
+}
+
+/// The server records nothing of what a procedural body calls. Any function whose name occurs in
+/// it may be one, and following a few too many only costs a needless rebuild.
+void add_functions_named_in(Inputs& inputs, HeapTuple function) {
+  check_stack_depth();
+  const auto in_word = [](char letter) {
+    return isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || IS_HIGHBIT_SET(letter);
+  };
+  const char* body = text_field(function, Anum_pg_proc_prosrc);
+  for (const char* word = body; *word != '\0'; ++word) {
+    if (word != body && word[-1] == '"') {
+      const auto length = static_cast<int>(strcspn(word, "\""));
+      if (length < NAMEDATALEN) add_functions_named(inputs, pnstrdup(word, length));
+    }
+    if (!in_word(*word) || (word != body && in_word(word[-1]))) continue;
+    int length = 0;
+    while (in_word(word[length])) ++length;
+    add_functions_named(inputs, downcase_truncate_identifier(word, length, false));
+  }
+}
+
+List* parse_sql_body(HeapTuple function, Node* call) {
+  if (const char* stored = text_field(function, Anum_pg_proc_prosqlbody)) {
+    auto* body = static_cast<Node*>(stringToNode(stored));
+    return IsA(body, List) ? linitial_node(List, castNode(List, body)) : list_make1(body);
+  }
+  const char* source = text_field(function, Anum_pg_proc_prosrc);
+  SQLFunctionParseInfoPtr arguments = prepare_sql_fn_parse_info(function, call, InvalidOid);
+  const ParserSetupHook set_up = [](ParseState* state, void* info) {
+    sql_fn_parser_setup(state, static_cast<SQLFunctionParseInfoPtr>(info));
+  };
+  List* queries = NIL;
+  for (auto* statement : pg::Each<RawStmt>(pg_parse_query(source))) {
+    queries = lappend(queries, parse_analyze_withcb(statement, source, set_up, arguments, nullptr));
+  }
+  return queries;
+}
+
+void explain_body_error(void* name) {
+  errposition(0);  // It counts from the start of the body, not of the statement.
+  errcontext("function \"%s\", which a live view runs with search_path = pg_catalog, pg_temp",
+             static_cast<const char*>(name));
+}
+
+void add_sql_body(Inputs& inputs, HeapTuple function, Node* call, Place place) {
+  auto* form = reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
+  ErrorContextCallback context{error_context_stack, explain_body_error, NameStr(form->proname)};
+  error_context_stack = &context;
+  Oid user = InvalidOid;
+  int security_flags = 0;
+  GetUserIdAndSecContext(&user, &security_flags);
+  if (form->prosecdef) SetUserIdAndSecContext(form->proowner, security_flags);
+  const int settings_level = NewGUCNestLevel();
+  bool no_settings = false;
+  const Datum settings = SysCacheGetAttr(PROCOID, function, Anum_pg_proc_proconfig, &no_settings);
+  if (!no_settings) {
+    ProcessGUCArray(DatumGetArrayTypeP(settings), superuser() ? PGC_SUSET : PGC_USERSET,
+                    PGC_S_SESSION, GUC_ACTION_SAVE);
+  }
+
+  if (place.function == nullptr) place.function = pstrdup(NameStr(form->proname));
+  place.vouched_for = place.vouched_for || form->provolatile == PROVOLATILE_IMMUTABLE;
+  for (auto* query : pg::Each<Query>(parse_sql_body(function, call))) {
+    add_tree(inputs, pg::as_node(rewrite_query(query)), place);
+  }
+
+  AtEOXact_GUC(true, settings_level);
+  SetUserIdAndSecContext(user, security_flags);
+  error_context_stack = context.previous;
+}
+
+void add_aggregate_parts(Inputs& inputs, Oid aggregate, Place place) {
+  HeapTuple row = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
+  if (row == nullptr) elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
+  const FormData_pg_aggregate parts = *reinterpret_cast<Form_pg_aggregate>(GETSTRUCT(row));
+  ReleaseSysCache(row);
+  for (const Oid part : {parts.aggtransfn, parts.aggfinalfn, parts.aggmtransfn,
+                         parts.aggminvtransfn, parts.aggmfinalfn}) {
+    if (OidIsValid(part)) add_function(inputs, part, nullptr, place);
+  }
+}
+
+bool can_parse_body(const FormData_pg_proc& function, const Node* call) {
+  if (function.prolang != SQLlanguageId) return false;
+  if (call != nullptr && (IsA(call, FuncExpr) || IsA(call, OpExpr))) return true;
+  const Oid* arguments = function.proargtypes.values;
+  return std::none_of(arguments, arguments + function.pronargs,
+                      [](Oid type) { return IsPolymorphicType(type); });
+}
+
+void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place place) {
+  const auto& form = *reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
+  const bool parsable = form.prokind != PROKIND_AGGREGATE && can_parse_body(form, call);
+  if (!parsable && form.provolatile == PROVOLATILE_STABLE && !place.vouched_for) {
+    refuse_function(form.oid, "stable ",
+                    "It may read tables or the clock, and its body cannot be examined.",
+                    "Declare it IMMUTABLE if it reads neither, or write it in SQL.");
+  }
+  if (!add_version(inputs, function)) return;
+  if (form.prokind == PROKIND_AGGREGATE) {
+    // An aggregate is labelled immutable whatever its parts are, and few label those at all.
+    place.vouched_for = true;
+    add_aggregate_parts(inputs, form.oid, place);
+  } else if (parsable) {
+    add_sql_body(inputs, function, call, place);
+  } else {
+    add_functions_named_in(inputs, function);
+  }
+}
+
+}  // namespace
+
+void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
+  check_stack_depth();
+  HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+  if (row == nullptr) elog(ERROR, "cache lookup failed for function %u", function);
+  const auto& form = *reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
+  const bool builtin = function < FirstNormalObjectId;
+  if (form.provolatile == PROVOLATILE_VOLATILE && (builtin || !place.vouched_for)) {
+    refuse_function(function, "volatile ", "Its result can differ from one call to the next.",
+                    builtin ? nullptr : "Declare it IMMUTABLE or STABLE if it is.");
+  }
+  if (!builtin) {
+    add_user_function(inputs, row, call, place);
+  } else if (form.provolatile == PROVOLATILE_STABLE) {
+    add_stable_builtin(inputs, form, place);
+  }
+  ReleaseSysCache(row);
+}
+
+void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place place) {
+  switch (function.op) {
+    case SVFOP_CURRENT_ROLE:
+    case SVFOP_CURRENT_USER:
+    case SVFOP_USER: inputs.mix_text(GetUserNameFromId(GetUserId(), false)); break;
+    case SVFOP_SESSION_USER: refuse("use SESSION_USER", kUnseenChange);
+    case SVFOP_CURRENT_CATALOG: refuse("use CURRENT_CATALOG", kUnseenChange);
+    case SVFOP_CURRENT_SCHEMA: refuse("use CURRENT_SCHEMA", kUnseenChange);
+    default: add_clock(inputs, place);
+  }
+}
+
+}  // namespace live_views::catalog

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "catalog/inputs.hpp"
+
+namespace live_views::catalog {
+
+/// Where in a query an expression stands.
+struct Place {
+  /// The outermost function around it, if any.
+  const char* function = nullptr;
+  /// Inside an IMMUTABLE function, whose author answers for what it calls.
+  bool vouched_for = false;
+};
+
+/// Adds a function that `call` uses, and all that its body is known to depend on. Raises if its
+/// result can change unseen.
+void add_function(Inputs& inputs, Oid function, Node* call, Place place);
+
+void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place place);
+
+/// Adds all inputs of a rewritten query, or of an expression. May raise.
+void add_tree(Inputs& inputs, Node* tree, Place place);
+
+/// Locks the query's relations, expands plain views and applies row security. May raise.
+Query* rewrite_query(Query* query);
+
+}  // namespace live_views::catalog

@@ -1,0 +1,123 @@
+#include "catalog/inputs.hpp"
+
+#include "catalog/function_inputs.hpp"
+#include "catalog/live_view.hpp"
+#include "catalog/refusal.hpp"
+#include "catalog/relation_inputs.hpp"
+#include "catalog/saved_settings.hpp"
+#include "pg/compat.hpp"
+#include "pg/list.hpp"
+#include "pg/nodes.hpp"
+
+extern "C" {
+#include "common/hashfn.h"
+#include "rewrite/rewriteHandler.h"
+}
+
+namespace live_views::catalog {
+namespace {
+
+struct InputFinder {
+  Inputs& inputs;
+  Place place;
+  Node* call = nullptr;
+
+  bool operator()(Node* node) {
+    if (auto* query = NODE_AS(Query, node)) {
+      visit_query(*query);
+    } else {
+      visit_expression(node);
+    }
+    return pg::walk_children(node, *this);
+  }
+
+  void visit_query(Query& query) const {
+    if (query.commandType != CMD_SELECT || query.hasModifyingCTE) {
+      refuse("change data", "Its query runs at times that no one chooses.");
+    }
+    if (query.rowMarks != NIL) refuse("lock rows", "Writers never wait for a live view.");
+    pg::check_permissions(&query);
+    for (const auto* entry : pg::Each<RangeTblEntry>(query.rtable)) {
+      if (entry->rtekind == RTE_RELATION && entry->inFromCl) {
+        add_relation(inputs, *entry);
+        if (place.function != nullptr) inputs.opaque_function = place.function;
+      } else if (OidIsValid(entry->relid)) {
+        inputs.relations = list_append_unique_oid(inputs.relations, entry->relid);
+      }
+    }
+  }
+
+  void visit_expression(Node* node) {
+    if (const auto* column = NODE_AS(Var, node);
+        column != nullptr && column->varattno < 0 && column->varattno != TableOidAttributeNumber) {
+      refuse("read a system column other than tableoid",
+             "Such columns depend on where and when a row was stored.");
+    }
+    if (const auto* value = NODE_AS(SQLValueFunction, node)) {
+      add_value_function(inputs, *value, place);
+    }
+    if (introduces_type(node)) add_type(inputs, exprType(node));
+    call = node;
+    check_functions_in_node(
+        node,
+        [](Oid function, void* self) {
+          const auto& finder = *static_cast<InputFinder*>(self);
+          add_function(finder.inputs, function, finder.call, finder.place);
+          return false;
+        },
+        this);
+  }
+
+  /// Other expressions take their type from their arguments, or are not expressions at all.
+  static bool introduces_type(const Node* node) {
+    return IsA(node, Var) || IsA(node, Const) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
+           IsA(node, RowExpr) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain) ||
+           IsA(node, ArrayCoerceExpr) || IsA(node, ConvertRowtypeExpr) || IsA(node, Aggref);
+  }
+};
+
+}  // namespace
+
+void Inputs::mix(uint64 value) {
+  fingerprint =
+      hash_bytes_extended(reinterpret_cast<unsigned char*>(&value), sizeof(value), fingerprint);
+}
+
+void Inputs::mix_text(const char* text) {
+  fingerprint = hash_bytes_extended(reinterpret_cast<const unsigned char*>(text),
+                                    static_cast<int>(strlen(text)), fingerprint);
+}
+
+void add_tree(Inputs& inputs, Node* tree, Place place) {
+  inputs.mix_text(nodeToString(tree));
+  InputFinder finder{inputs, place};
+  finder(tree);
+}
+
+Query* rewrite_query(Query* query) {
+  if (query->commandType != CMD_SELECT) return query;
+  AcquireRewriteLocks(query, true, false);
+  return linitial_node(Query, QueryRewrite(query));
+}
+
+Inputs analyze_query(Query* query) {
+  Inputs inputs;
+  inputs.query = rewrite_query(query);
+  add_tree(inputs, pg::as_node(inputs.query), {});
+  return inputs;
+}
+
+Inputs analyze_view(Relation view) {
+  const Oid oid = RelationGetRelid(view);
+  Inputs inputs = analyze_query(defining_query(view));
+  if (list_member_oid(inputs.tables, oid)) {
+    refuse("read itself", "Its query reaches it through a function or another view.");
+  }
+  inputs.relations = list_append_unique_oid(inputs.relations, oid);
+  inputs.mix(relation_version(oid));
+  inputs.mix(pg::file_of(view));
+  inputs.mix_text(saved_settings(oid));
+  return inputs;
+}
+
+}  // namespace live_views::catalog

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "pg/postgres.hpp"
+
+namespace live_views::catalog {
+
+/// All that a query's result depends on. Lists hold OIDs, in the current memory context.
+struct Inputs {
+  /// After the rewriter: plain views are expanded and row security is applied.
+  Query* query = nullptr;
+  /// The heaps whose rows it reads, partitions and live views included.
+  List* tables = NIL;
+  /// Those, and the parents, plain views and composite types on the way to them.
+  List* relations = NIL;
+  /// Types that can be altered.
+  List* types = NIL;
+  /// Functions that can be replaced.
+  List* functions = NIL;
+  bool uses_clock = false;
+  /// The name of a function inside which tables or the clock are read, out of the operators' sight.
+  const char* opaque_function = nullptr;
+  /// Moves when the result may have changed without any row changing.
+  uint64 fingerprint = 0;
+
+  void mix(uint64 value);
+  void mix_text(const char* text);
+};
+
+/// Locks the query's relations and finds its inputs, acting as the current user. Raises if that
+/// user may not run it, or if its result cannot be kept right.
+Inputs analyze_query(Query* query);
+
+/// The same for a live view. The caller has become its owner.
+Inputs analyze_view(Relation view);
+
+}  // namespace live_views::catalog

@@ -1,0 +1,77 @@
+#include "catalog/live_view.hpp"
+
+#include "pg/nodes.hpp"
+
+extern "C" {
+#include "rewrite/prs2lock.h"
+}
+
+namespace live_views::catalog {
+namespace {
+
+bool describes_live_view(HeapTuple row, Oid access_method) {
+  const auto* relation = reinterpret_cast<Form_pg_class>(GETSTRUCT(row));
+  return relation->relkind == RELKIND_MATVIEW && relation->relam == access_method;
+}
+
+}  // namespace
+
+Oid live_access_method() { return get_am_oid(kAccessMethod, true); }
+
+bool is_live_view(Oid relation) {
+  HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+  if (row == nullptr) return false;
+  const bool live = describes_live_view(row, live_access_method());
+  ReleaseSysCache(row);
+  return live;
+}
+
+void require_live_view(Oid relation) {
+  if (is_live_view(relation)) return;
+  const char* name = get_rel_name(relation);
+  if (name == nullptr) {
+    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+            errmsg("live view with OID %u does not exist", relation));
+  }
+  ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("\"%s\" is not a live view", name),
+          get_rel_relkind(relation) == RELKIND_MATVIEW
+              ? errhint("ALTER MATERIALIZED VIEW ... SET ACCESS METHOD live makes it one.")
+              : 0);
+}
+
+List* list_live_views() {
+  const Oid access_method = live_access_method();
+  if (!OidIsValid(access_method)) return NIL;
+  List* views = NIL;
+  Relation classes = table_open(RelationRelationId, AccessShareLock);
+  SysScanDesc scan = systable_beginscan(classes, InvalidOid, false, nullptr, 0, nullptr);
+  while (HeapTuple row = systable_getnext(scan)) {
+    if (!describes_live_view(row, access_method)) continue;
+    views = lappend_oid(views, reinterpret_cast<Form_pg_class>(GETSTRUCT(row))->oid);
+  }
+  systable_endscan(scan);
+  table_close(classes, AccessShareLock);
+  return views;
+}
+
+bool reads_live_view(const RangeTblEntry* entry) {
+  return entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_MATVIEW && entry->inFromCl &&
+         is_live_view(entry->relid);
+}
+
+Query* defining_query(Relation view) {
+  if (view->rd_rules == nullptr || view->rd_rules->numLocks != 1) {
+    elog(ERROR, "live view \"%s\" has no single defining rule", RelationGetRelationName(view));
+  }
+  return pg::copy_node(linitial_node(Query, view->rd_rules->rules[0]->actions));
+}
+
+TransactionId relation_version(Oid relation) {
+  HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+  if (row == nullptr) return InvalidTransactionId;
+  const TransactionId version = HeapTupleHeaderGetRawXmin(row->t_data);
+  ReleaseSysCache(row);
+  return version;
+}
+
+}  // namespace live_views::catalog

@@ -1,0 +1,138 @@
+#include "catalog/relation_inputs.hpp"
+
+#include "catalog/live_view.hpp"
+#include "catalog/refusal.hpp"
+#include "pg/compat.hpp"
+#include "pg/list.hpp"
+
+extern "C" {
+#include "catalog/pg_enum.h"
+#include "catalog/pg_inherits.h"
+#include "utils/catcache.h"
+#include "utils/partcache.h"
+}
+
+namespace live_views::catalog {
+namespace {
+
+void check_changes_are_logged(Relation relation) {
+  const auto refuse_kind = [&](const char* kind, const char* detail, const char* hint = nullptr) {
+    refuse(psprintf("read %s \"%s\"", kind, RelationGetRelationName(relation)), detail, hint);
+  };
+  const char* const unlogged = "Its changes are not in the write-ahead log.";
+  const FormData_pg_class& form = *relation->rd_rel;
+  if (form.relpersistence == RELPERSISTENCE_TEMP) {
+    refuse_kind("temporary relation", "Only its own session can see it.");
+  }
+  if (form.relkind == RELKIND_FOREIGN_TABLE) refuse_kind("foreign table", unlogged);
+  if (form.relkind == RELKIND_SEQUENCE) refuse_kind("sequence", "Sequences are not transactional.");
+  if (IsCatalogRelation(relation) || form.relkind == RELKIND_TOASTVALUE) {
+    refuse_kind("system catalog", "Logical decoding does not report its changes.");
+  }
+  if (!RELKIND_HAS_STORAGE(form.relkind)) return;
+  if (form.relpersistence == RELPERSISTENCE_UNLOGGED) {
+    refuse_kind("unlogged table", unlogged, "Use ALTER TABLE ... SET LOGGED.");
+  }
+  if (relation->rd_tableam != GetHeapamTableAmRoutine()) {
+    refuse_kind("table", "Only the changes of heap tables can be decoded.");
+  }
+  if (!RelationIsScannable(relation)) {
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("materialized view \"%s\" has not been populated",
+                   RelationGetRelationName(relation)),
+            errhint("Use the REFRESH MATERIALIZED VIEW command."));
+  }
+}
+
+/// The planner leaves out what constraints make redundant, so a plan is void once one is dropped.
+void mix_constraints(Inputs& inputs, Relation relation) {
+  inputs.mix(RelationGetIndexList(relation) == NIL ? InvalidOid : relation->rd_pkindex);
+  inputs.mix_text(nodeToString(RelationGetPartitionQual(relation)));
+  TupleDesc columns = RelationGetDescr(relation);
+  const TupleConstr* constraints = columns->constr;
+  if (constraints == nullptr) return;
+  for (int index = 0; index < columns->natts; ++index) {
+    if (TupleDescAttr(columns, index)->attnotnull) inputs.mix(index);
+  }
+  for (int index = 0; index < constraints->num_check; ++index) {
+    inputs.mix_text(constraints->check[index].ccbin);
+  }
+  for (int index = 0; index < constraints->num_defval; ++index) {
+    const AttrDefault& value = constraints->defval[index];
+    if (TupleDescAttr(columns, value.adnum - 1)->attgenerated != '\0') inputs.mix_text(value.adbin);
+  }
+}
+
+void add_one_relation(Inputs& inputs, Oid oid) {
+  if (list_member_oid(inputs.tables, oid)) return;
+  inputs.relations = list_append_unique_oid(inputs.relations, oid);
+  Relation relation = relation_open(oid, NoLock);
+  check_changes_are_logged(relation);
+  inputs.mix(oid);
+  if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind)) {
+    inputs.tables = lappend_oid(inputs.tables, oid);
+    inputs.mix(pg::file_of(relation));
+    if (is_live_view(oid)) inputs.mix(relation_version(oid));
+  }
+  mix_constraints(inputs, relation);
+  relation_close(relation, NoLock);
+}
+
+void mix_enum_labels(Inputs& inputs, Oid type) {
+  CatCList* labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+  for (int index = 0; index < labels->n_members; ++index) {
+    const auto* label = reinterpret_cast<Form_pg_enum>(GETSTRUCT(&labels->members[index]->tuple));
+    inputs.mix(label->oid);
+    inputs.mix_text(NameStr(label->enumlabel));
+  }
+  ReleaseSysCacheList(labels);
+}
+
+void add_fields(Inputs& inputs, Oid type) {
+  inputs.relations = list_append_unique_oid(inputs.relations, get_typ_typrelid(type));
+  TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+  for (int index = 0; index < fields->natts; ++index) {
+    const FormData_pg_attribute* field = TupleDescAttr(fields, index);
+    inputs.mix_text(NameStr(field->attname));
+    inputs.mix(field->atttypid);
+    add_type(inputs, field->atttypid);
+  }
+}
+
+void mix_domain_constraints(Inputs& inputs, Oid type) {
+  auto* reference = static_cast<DomainConstraintRef*>(palloc0(sizeof(DomainConstraintRef)));
+  InitDomainConstraintRef(type, reference, CurrentMemoryContext, false);
+  for (const auto* constraint : pg::Each<DomainConstraintState>(reference->constraints)) {
+    inputs.mix_text(nodeToString(constraint->check_expr));
+  }
+}
+
+}  // namespace
+
+void add_relation(Inputs& inputs, const RangeTblEntry& entry) {
+  if (entry.tablesample != nullptr) {
+    refuse("use TABLESAMPLE", "A sample depends on where rows are stored.");
+  }
+  List* family = entry.inh ? find_all_inheritors(entry.relid, AccessShareLock, nullptr)
+                           : list_make1_oid(entry.relid);
+  for (const Oid member : pg::Each<Oid>(family)) add_one_relation(inputs, member);
+}
+
+void add_type(Inputs& inputs, Oid type) {
+  if (type < FirstNormalObjectId || list_member_oid(inputs.types, type)) return;
+  check_stack_depth();
+  inputs.types = lappend_oid(inputs.types, type);
+  switch (get_typtype(type)) {
+    case TYPTYPE_ENUM: mix_enum_labels(inputs, type); break;
+    case TYPTYPE_COMPOSITE: add_fields(inputs, type); break;
+    case TYPTYPE_DOMAIN:
+      mix_domain_constraints(inputs, type);
+      add_type(inputs, getBaseType(type));
+      break;
+    case TYPTYPE_RANGE: add_type(inputs, get_range_subtype(type)); break;
+    case TYPTYPE_MULTIRANGE: add_type(inputs, get_multirange_range(type)); break;
+    default: add_type(inputs, get_element_type(type));
+  }
+}
+
+}  // namespace live_views::catalog

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "catalog/inputs.hpp"
+
+namespace live_views::catalog {
+
+/// Runs `query`, which is or wraps that of `inputs`, by PostgreSQL's executor under the active
+/// snapshot. The caller has become the view's owner. May raise.
+void run_query(const Inputs& inputs, Query* query, DestReceiver* receiver, int cursor_options);
+
+}  // namespace live_views::catalog

@@ -1,0 +1,129 @@
+#include "eval/relation_rows.hpp"
+
+#include <numeric>
+#include <optional>
+
+#include "catalog/run_query.hpp"
+
+namespace live_views::eval {
+namespace {
+
+std::vector<AttrNumber> all_columns(TupleDesc descriptor) {
+  std::vector<AttrNumber> columns(descriptor->natts);
+  std::iota(columns.begin(), columns.end(), 1);
+  return columns;
+}
+
+struct RowReceiver : DestReceiver {
+  std::optional<TuplePacker> packer;
+  engine::RowBuilder builder;
+  engine::RowCounts rows;
+  pg::OwnedMemory row_memory;
+
+  RowReceiver() : DestReceiver{receive, start, ignore, ignore, DestNone} {}
+
+  static void start(DestReceiver* receiver, int /*operation*/, TupleDesc descriptor) {
+    pg::entry([&] { static_cast<RowReceiver*>(receiver)->packer.emplace(descriptor); });
+  }
+
+  static bool receive(TupleTableSlot* tuple, DestReceiver* receiver) {
+    auto& self = *static_cast<RowReceiver*>(receiver);
+    const MemoryContext caller = MemoryContextSwitchTo(self.row_memory.get());
+    pg::entry([&] { self.rows.add(self.packer->pack(tuple, self.builder), 1); });
+    MemoryContextSwitchTo(caller);
+    self.row_memory.reset();
+    return true;
+  }
+
+  static void ignore(DestReceiver* /*receiver*/) {}
+};
+
+}  // namespace
+
+TuplePacker::TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& columns, Oid relation)
+    : relation_(relation) {
+  for (const AttrNumber column : columns) {
+    const int index = column - 1;
+    columns_.push_back(
+        {index, index < 0 ? Storage{} : Storage::of(TupleDescAttr(descriptor, index))});
+    last_column_ = std::max<int>(last_column_, column);
+  }
+}
+
+TuplePacker::TuplePacker(TupleDesc descriptor)
+    : TuplePacker(descriptor, all_columns(descriptor), InvalidOid) {}
+
+HeapReader::HeapReader(Oid relation, const std::vector<AttrNumber>* columns)
+    : relation_(pg::call([&] { return table_open(relation, NoLock); })),
+      slot_(pg::call(
+          [&] { return MakeSingleTupleTableSlot(RelationGetDescr(relation_), &TTSOpsHeapTuple); })),
+      packer_(columns == nullptr ? TuplePacker(RelationGetDescr(relation_))
+                                 : TuplePacker(RelationGetDescr(relation_), *columns, relation)) {}
+
+void HeapReader::close() {
+  pg::call([&] {
+    ExecDropSingleTupleTableSlot(slot_);
+    for (const Position& cursor : cursors_) {
+      if (BufferIsValid(cursor.buffer)) ReleaseBuffer(cursor.buffer);
+    }
+    table_close(relation_, NoLock);
+  });
+}
+
+BlockNumber HeapReader::blocks() const {
+  return pg::call([&] { return RelationGetNumberOfBlocks(relation_); });
+}
+
+engine::Row HeapReader::pack(HeapTuple tuple, engine::RowBuilder& builder) {
+  row_memory_.reset();
+  const MemoryContext caller = MemoryContextSwitchTo(row_memory_.get());
+  const engine::Row row = packer_.pack(ExecStoreHeapTuple(tuple, slot_, false), builder);
+  MemoryContextSwitchTo(caller);
+  return row;
+}
+
+void HeapReader::scan(BlockNumber first, BlockNumber count,
+                      const std::function<void(engine::Row, ItemPointerData)>& visit) {
+  pg::call([&] {
+    TableScanDesc scan =
+        table_beginscan_strat(relation_, GetActiveSnapshot(), 0, nullptr, true, false);
+    const BlockNumber end = reinterpret_cast<HeapScanDesc>(scan)->rs_nblocks;
+    if (first < end) {
+      heap_setscanlimits(scan, first, std::min(count, end - first));
+      while (HeapTuple tuple = heap_getnext(scan, ForwardScanDirection)) {
+        visit(pack(tuple, cursors_[0].builder), tuple->t_self);
+      }
+    }
+    table_endscan(scan);
+  });
+}
+
+engine::Row HeapReader::fetch(Cursor cursor, BlockNumber block, OffsetNumber offset) {
+  Position& position = cursors_[static_cast<std::size_t>(cursor)];
+  return pg::call([&] {
+    if (position.block != block) {
+      position.buffer = ReleaseAndReadBuffer(position.buffer, relation_, block);
+      position.block = block;
+    }
+    // The pin keeps the tuple in place; the lock is only needed to find it.
+    LockBuffer(position.buffer, BUFFER_LOCK_SHARE);
+    Page page = BufferGetPage(position.buffer);
+    if (offset > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(PageGetItemId(page, offset))) {
+      elog(ERROR, "row (%u,%u) of \"%s\" was removed before live views had read it", block, offset,
+           RelationGetRelationName(relation_));
+    }
+    HeapTupleData tuple{};
+    tuple.t_data = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
+    tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
+    LockBuffer(position.buffer, BUFFER_LOCK_UNLOCK);
+    return pack(&tuple, position.builder);
+  });
+}
+
+engine::RowCounts query_rows(const catalog::Inputs& inputs, int cursor_options) {
+  RowReceiver receiver;
+  pg::call([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
+  return std::move(receiver.rows);
+}
+
+}  // namespace live_views::eval

@@ -1,0 +1,86 @@
+#pragma once
+
+// Rows of tables and of queries, as the engine's rows. These throw, and never raise.
+
+#include <array>
+#include <functional>
+#include <vector>
+
+#include "catalog/inputs.hpp"
+#include "engine/row_map.hpp"
+#include "eval/datum.hpp"
+#include "pg/memory.hpp"
+
+namespace live_views::eval {
+
+/// Packs some columns of a tuple.
+class TuplePacker {
+ public:
+  /// `columns` may include tableoid, which is then `relation`.
+  TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& columns, Oid relation);
+  /// All columns.
+  explicit TuplePacker(TupleDesc descriptor);
+
+  /// May raise, and leaves garbage in the current memory context.
+  engine::Row pack(TupleTableSlot* tuple, engine::RowBuilder& builder) const {
+    slot_getsomeattrs(tuple, last_column_);
+    builder.start(columns_.size());
+    for (const auto [index, storage] : columns_) {
+      builder.add(index < 0 ? engine::Value::of_integer(static_cast<int32>(relation_))
+                            : to_value(tuple->tts_values[index], tuple->tts_isnull[index], storage));
+    }
+    return builder.finish();
+  }
+
+ private:
+  struct Column {
+    int index;
+    Storage storage;
+  };
+
+  std::vector<Column> columns_;
+  int last_column_ = 0;
+  Oid relation_;
+};
+
+/// Reads the rows of a heap, which the caller has locked, within one transaction.
+class HeapReader {
+ public:
+  HeapReader(Oid relation, const std::vector<AttrNumber>* columns);
+  HeapReader(const HeapReader&) = delete;
+  HeapReader& operator=(const HeapReader&) = delete;
+  /// Without this, as after an error, only the abort of the (sub)transaction frees the relation.
+  void close();
+
+  Relation relation() const { return relation_; }
+  BlockNumber blocks() const;
+
+  /// Visits the rows in a range of blocks that the active snapshot sees.
+  void scan(BlockNumber first, BlockNumber count,
+            const std::function<void(engine::Row, ItemPointerData)>& visit);
+
+  /// The row version at a place, visible or not. It must not have been removed. Each of the two
+  /// cursors keeps its page pinned, and its row valid until it is used again.
+  enum class Cursor : uint8 { old_rows, new_rows };
+  engine::Row fetch(Cursor cursor, BlockNumber block, OffsetNumber offset);
+
+ private:
+  struct Position {
+    Buffer buffer = InvalidBuffer;
+    BlockNumber block = InvalidBlockNumber;
+    engine::RowBuilder builder;
+  };
+
+  engine::Row pack(HeapTuple tuple, engine::RowBuilder& builder);
+
+  Relation relation_;
+  TupleTableSlot* slot_;
+  TuplePacker packer_;
+  pg::OwnedMemory row_memory_;
+  std::array<Position, 2> cursors_;
+};
+
+/// The result of a view's query, by PostgreSQL's executor. The caller has become its owner.
+engine::RowCounts query_rows(const catalog::Inputs& inputs, int cursor_options);
+
+}  // namespace live_views::eval

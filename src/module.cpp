@@ -1,0 +1,33 @@
+#include "catalog/saved_settings.hpp"
+#include "command/hooks.hpp"
+#include "command/keyword.hpp"
+#include "plan/compile.hpp"
+#include "read/executor_hooks.hpp"
+#include "shared/options.hpp"
+#include "shared/own_writes.hpp"
+#include "worker/launcher.hpp"
+
+extern "C" {
+PG_MODULE_MAGIC;
+PGDLLEXPORT void _PG_init();  // NOLINT(*-identifier*)
+}
+
+void _PG_init() {
+  using namespace live_views;
+  if (!process_shared_preload_libraries_in_progress) {
+    const char* others = shared_preload_libraries_string;
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("live_views must be loaded through shared_preload_libraries"),
+            errhint("Add \"shared_preload_libraries = '%s%slive_views'\" to postgresql.conf and restart the server.",
+                    superuser() ? others : "", superuser() && *others != '\0' ? ", " : ""));
+  }
+  shared::define_options();
+  shared::install_state();
+  shared::install_commit_callbacks();
+  catalog::install_label_provider();
+  plan::install_hooks();
+  read::install_hooks();
+  command::install_hooks();
+  if (shared::options.keyword) command::install_keyword();
+  if (!IsBinaryUpgrade) worker::register_launcher();
+}

@@ -1,0 +1,71 @@
+#include "pg/background_worker.hpp"
+
+extern "C" {
+#include "postmaster/interrupt.h"
+}
+
+namespace live_views::pg {
+namespace {
+
+/// Being told to stop is routine, so the message that goes with it is not logged as a fault.
+void demote_shutdown_message(ErrorData* error) {
+  if (error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN) error->output_to_server = false;
+}
+
+emit_log_hook_type next_log_hook = nullptr;
+
+}  // namespace
+
+BackgroundWorker describe_worker(const char* role, Datum argument) {
+  BackgroundWorker worker{};
+  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  worker.bgw_main_arg = argument;
+  strlcpy(worker.bgw_library_name, "live_views", sizeof(worker.bgw_library_name));
+  pg_snprintf(worker.bgw_function_name, BGW_MAXLEN, "live_views_%s_main", role);
+  pg_snprintf(worker.bgw_type, BGW_MAXLEN, "live_views %s", role);
+  strlcpy(worker.bgw_name, worker.bgw_type, BGW_MAXLEN);
+  return worker;
+}
+
+BackgroundWorkerHandle* start_worker(const char* role, Datum argument) {
+  BackgroundWorker worker = describe_worker(role, argument);
+  worker.bgw_notify_pid = MyProcPid;
+  BackgroundWorkerHandle* handle = nullptr;
+  const MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+  const bool registered = RegisterDynamicBackgroundWorker(&worker, &handle);
+  MemoryContextSwitchTo(caller);
+  return registered ? handle : nullptr;
+}
+
+bool has_exited(BackgroundWorkerHandle* worker) {
+  pid_t process = 0;
+  return GetBackgroundWorkerPid(worker, &process) == BGWH_STOPPED;
+}
+
+void set_up_signals() {
+  next_log_hook = emit_log_hook;
+  emit_log_hook = [](ErrorData* error) {
+    demote_shutdown_message(error);
+    if (next_log_hook != nullptr) next_log_hook(error);
+  };
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  pqsignal(SIGTERM, die);
+  BackgroundWorkerUnblockSignals();
+}
+
+void sleep_on_latch(long milliseconds, WaitEvent event) {
+  WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+            wait_event(event));
+  ResetLatch(MyLatch);
+  // There is no statement to cancel, and a worker that ended for it would lose its state.
+  QueryCancelPending = false;
+  CHECK_FOR_INTERRUPTS();
+  if (ConfigReloadPending) {
+    ConfigReloadPending = false;
+    ProcessConfigFile(PGC_SIGHUP);
+  }
+}
+
+}  // namespace live_views::pg

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "pg/compat.hpp"
+
+namespace live_views::pg {
+
+/// A worker of ours that the postmaster does not restart. Its backend_type is "live_views <role>",
+/// and it starts at `live_views_<role>_main`.
+BackgroundWorker describe_worker(const char* role, Datum argument);
+
+/// Null when all worker processes are taken. The caller's latch is set when the worker exits.
+BackgroundWorkerHandle* start_worker(const char* role, Datum argument);
+
+bool has_exited(BackgroundWorkerHandle* worker);
+
+/// The first thing a worker does.
+void set_up_signals();
+
+/// Sleeps until the latch is set or the time is up, then handles interrupts and reloads.
+void sleep_on_latch(long milliseconds, WaitEvent event);
+
+}  // namespace live_views::pg

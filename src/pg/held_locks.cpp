@@ -1,0 +1,68 @@
+// Every writer, whatever path it takes, holds a lock on the table until its transaction ends. The
+// locks are therefore the one complete record of what a transaction may have changed.
+
+#include "pg/compat.hpp"
+
+namespace live_views::pg {
+namespace {
+
+using Visit = void (*)(Oid, void*);
+
+constexpr LOCKMASK kWritingModes = LOCKBIT_ON(RowExclusiveLock) | LOCKBIT_ON(ExclusiveLock) |
+                                   LOCKBIT_ON(AccessExclusiveLock);
+
+void visit_fast_path(Visit visit, void* argument) {
+  // Each slot has a bit for each of the three weakest modes, and a word holds 16 slots.
+  constexpr int kSlotsInWord = 16;
+  constexpr int kBitsInSlot = 3;
+#if PG_VERSION_NUM >= 180000
+  const int words = FastPathLockGroupsPerBackend;
+  const uint64* bits = MyProc->fpLockBits;
+#else
+  const int words = 1;
+  const uint64* bits = &MyProc->fpLockBits;
+#endif
+  LWLockAcquire(&MyProc->fpInfoLock, LW_SHARED);
+  for (int slot = 0; slot < words * kSlotsInWord; ++slot) {
+    const int bit = (slot % kSlotsInWord) * kBitsInSlot + (RowExclusiveLock - AccessShareLock);
+    if (((bits[slot / kSlotsInWord] >> bit) & 1) != 0) visit(MyProc->fpRelId[slot], argument);
+  }
+  LWLockRelease(&MyProc->fpInfoLock);
+}
+
+void visit_held(const PROCLOCK* held, Visit visit, void* argument) {
+  const LOCKTAG& tag = held->tag.myLock->tag;
+  if (tag.locktag_type == LOCKTAG_RELATION && tag.locktag_field1 == MyDatabaseId &&
+      (held->holdMask & kWritingModes) != 0) {
+    visit(tag.locktag_field2, argument);
+  }
+}
+
+void visit_partition(int partition, Visit visit, void* argument) {
+  auto* list = &MyProc->myProcLocks[partition];
+#if PG_VERSION_NUM >= 160000
+  const auto* head = &list->head;
+#else
+  const auto* head = list;
+#endif
+  if (head->next == head) return;
+  LWLockAcquire(LockHashPartitionLockByIndex(partition), LW_SHARED);
+  for (const auto* link = head->next; link != head; link = link->next) {
+    const char* start = reinterpret_cast<const char*>(link) - offsetof(PROCLOCK, procLink);
+    visit_held(reinterpret_cast<const PROCLOCK*>(start), visit, argument);
+  }
+  LWLockRelease(LockHashPartitionLockByIndex(partition));
+}
+
+}  // namespace
+
+void for_each_written_relation(Visit visit, void* argument) {
+  // Others move locks from the fast path to the main table and never back, so in this order none
+  // is missed.
+  visit_fast_path(visit, argument);
+  for (int partition = 0; partition < NUM_LOCK_PARTITIONS; ++partition) {
+    visit_partition(partition, visit, argument);
+  }
+}
+
+}  // namespace live_views::pg

@@ -1,0 +1,20 @@
+#pragma once
+
+namespace live_views::shared {
+
+/// The `live_views.*` settings. Times are in milliseconds.
+struct Options {
+  int max_staleness = 0;
+  int max_read_wait = 1000;
+  int step_interval = 50;
+  int timeout = 120'000;
+  int memory_limit_kb = 4 * 1024 * 1024;
+  int max_views = 2048;
+  bool keyword = true;
+};
+
+inline Options options;
+
+void define_options();
+
+}  // namespace live_views::shared

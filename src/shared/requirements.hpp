@@ -1,0 +1,16 @@
+#pragma once
+
+#include "shared/state.hpp"
+
+namespace live_views::shared {
+
+/// The first server setting that keeps this database's workers from starting, with the line to add
+/// as the hint. `workers` is how many processes are still to be started. May raise.
+Failure unmet_requirement(int workers);
+
+Failure no_free_worker();
+Failure too_many_views();
+
+[[noreturn]] void raise_failure(const Failure& failure);
+
+}  // namespace live_views::shared
