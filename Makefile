@@ -2,8 +2,9 @@ PG_CONFIG ?= pg_config
 
 EXTENSION = live_views
 MODULE_big = live_views
-DATA = $(wildcard sql/live_views--*.sql)
-REGRESS = $(filter-out live_views--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
+VERSION_SCRIPT = build/live_views--0.1.0.sql
+DATA_built = $(VERSION_SCRIPT)
+REGRESS = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=live_views
 ISOLATION = $(basename $(notdir $(sort $(wildcard test/isolation/specs/*.spec))))
 ISOLATION_OPTS = --inputdir=test/isolation --load-extension=live_views
@@ -29,6 +30,10 @@ LIVE_VIEWS_CXXFLAGS = -std=c++20 -O2 -g -fPIC -fvisibility=hidden -fno-strict-al
 $(OBJ_DIR)/%.o: src/%.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(LIVE_VIEWS_CXXFLAGS) -c $< -o $@
+
+$(VERSION_SCRIPT): $(sort $(wildcard sql/extension/*.sql))
+	@mkdir -p $(@D)
+	cat $^ > $@
 
 # One library at the top serves every server version, so it is relinked when that changes.
 $(shlib): build/linked-from
