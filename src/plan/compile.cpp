@@ -1,13 +1,20 @@
 #include "plan/compile.hpp"
 
-#include "eval/not_incremental.hpp"
+#include "plan/join_methods.hpp"
+#include "plan/lower/lowering.hpp"
+#include "plan/translate/translator.hpp"
 
 namespace live_views::plan {
 
-engine::OperatorPtr compile(Query* /*query*/, const std::shared_ptr<engine::Context>& /*context*/) {
-  throw eval::NotIncremental("this query");
+engine::OperatorPtr compile(Query* query, const std::shared_ptr<engine::Context>& context) {
+  const ServerPlan plan = make_server_plan(query);
+  const Plan* top = plan.statement->planTree;
+  const Rows rows = Translator(plan).translate(top);
+  Columns columns;
+  for (const TargetEntry* entry : pg::Each<TargetEntry>(top->targetlist)) {
+    if (!entry->resjunk) columns.push_back(rows.at(entry->resno));
+  }
+  return Lowering(context).run(choose_join_methods(rows.relation), columns);
 }
-
-void install_hooks() {}
 
 }  // namespace live_views::plan

@@ -1,0 +1,31 @@
+#include "engine/union.hpp"
+
+namespace live_views::engine {
+
+bool keeps_all(const Columns& columns, std::size_t width) {
+  for (std::size_t index = 0; index < columns.size(); ++index) {
+    if (columns[index] != index) return false;
+  }
+  return columns.size() == width;
+}
+
+void Union::step(Delta& output) {
+  for (std::size_t index = 0; index < columns_.size(); ++index) {
+    const Delta& changes = input(index).output();
+    const Columns& columns = columns_[index];
+    if (changes.empty()) continue;
+    if (keeps_all(columns, (*changes.begin()).row.columns())) {
+      output.append(changes);
+      continue;
+    }
+    for (const auto [row, weight] : changes) {
+      builder_.start(columns.size());
+      for (const std::size_t column : columns) {
+        builder_.add(column == kNull ? Value::null() : row[column]);
+      }
+      output.append(builder_.finish(), weight);
+    }
+  }
+}
+
+}  // namespace live_views::engine

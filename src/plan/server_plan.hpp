@@ -1,0 +1,23 @@
+#pragma once
+
+// PostgreSQL's own planner does the rewriting and chooses the join order. It is steered to plans
+// that scan whole tables and that sort wherever order matters.
+
+#include "pg/postgres.hpp"
+
+namespace live_views::plan {
+
+struct ServerPlan {
+  PlannedStmt* statement;
+  /// The ORDER BY clause of each window, which plans do not keep, by the node's `winref`.
+  List* window_orders;
+
+  const List* order_of(const WindowAgg* node) const {
+    return static_cast<List*>(list_nth(window_orders, static_cast<int>(node->winref)));
+  }
+};
+
+/// Throws `pg::Error`.
+ServerPlan make_server_plan(Query* query);
+
+}  // namespace live_views::plan

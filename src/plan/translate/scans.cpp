@@ -1,0 +1,162 @@
+// Plan nodes that rows come from.
+
+#include "eval/not_incremental.hpp"
+#include "plan/decorrelate.hpp"
+#include "plan/translate/translator.hpp"
+
+namespace live_views::plan {
+namespace {
+
+std::map<AttrNumber, const Var*> scanned_columns(const Scan* node) {
+  std::map<AttrNumber, const Var*> columns;
+  for (const Node* found : find_in_node(&node->plan, T_Var)) {
+    const auto* reference = NODE_AS(Var, found);
+    columns.emplace(reference->varattno, reference);
+  }
+  return columns;
+}
+
+Column whole_row(RelationPtr& relation, const Var* reference, const Expressions& fields,
+                 const RangeTblEntry* range) {
+  auto* row = NEW_NODE(RowExpr);
+  row->args = make_list(fields);
+  row->row_typeid = reference->vartype;
+  row->row_format = COERCE_IMPLICIT_CAST;
+  if (reference->vartype == RECORDOID) row->colnames = range->eref->colnames;
+  return extend(relation, pg::as_node(row));
+}
+
+/// Adds all of the table's columns, and returns them as the fields of its row type.
+Expressions add_all_columns(op::Table& table) {
+  TupleDesc layout = pg::call([&] {
+    ::Relation heap = table_open(table.relation, NoLock);
+    TupleDesc copy = CreateTupleDescCopy(RelationGetDescr(heap));
+    table_close(heap, NoLock);
+    return copy;
+  });
+  Expressions fields;
+  for (int index = 0; index < layout->natts; ++index) {
+    const FormData_pg_attribute* field = TupleDescAttr(layout, index);
+    if (field->attisdropped) {
+      fields.push_back(null_like(integer_constant(0)));
+      continue;
+    }
+    const Column column = Column::fresh(field->atttypid, field->atttypmod, field->attcollation);
+    fields.push_back(table.columns.emplace(field->attnum, column).first->second.reference());
+  }
+  return fields;
+}
+
+SortBy by_position(Column position) {
+  return {position, Int8LessOperator, InvalidOid, false, true};
+}
+
+op::WorkingTable with_new_columns(op::WorkingTable table) {
+  for (Column& column : table.columns) column = column.twin();
+  for (auto& depth : table.supplies) depth.second = table.columns.back();
+  return table;
+}
+
+}  // namespace
+
+const RangeTblEntry* Translator::range_of(const Scan* node) const {
+  return rt_fetch(node->scanrelid, plan_.statement->rtable);
+}
+
+Rows Translator::table_scan(const Scan* node) {
+  op::Table table{range_of(node)->relid, {}};
+  const std::map<AttrNumber, const Var*> columns = scanned_columns(node);
+  for (const auto& [position, reference] : columns) {
+    if (position < 0 && position != TableOidAttributeNumber) {
+      throw eval::NotIncremental("a system column");
+    }
+    if (position != 0) table.columns.emplace(position, Column::fresh_for(reference));
+  }
+  const Expressions fields = columns.contains(0) ? add_all_columns(table) : Expressions();
+  Scope scope{.scan = {table.columns.begin(), table.columns.end()}};
+  RelationPtr relation = make_relation(std::move(table));
+  if (columns.contains(0)) {
+    scope.scan.emplace(0, whole_row(relation, columns.at(0), fields, range_of(node)));
+  }
+  return finish(&node->plan, relation, scope);
+}
+
+Rows Translator::scan_rows(const Scan* node, Rows input) {
+  Scope scope;
+  for (const auto& [position, reference] : scanned_columns(node)) {
+    if (position != 0) {
+      scope.scan.emplace(position, input.at(position));
+      continue;
+    }
+    // Columns beyond those that have names are only there to sort by.
+    Expressions fields;
+    for (int index = 0; index < list_length(range_of(node)->eref->colnames); ++index) {
+      fields.push_back(input.columns.at(index).reference());
+    }
+    scope.scan.emplace(0, whole_row(input.relation, reference, fields, range_of(node)));
+  }
+  return finish(&node->plan, input.relation, scope, input.order);
+}
+
+Rows Translator::generator_scan(const Scan* node, const void* source) {
+  RelationPtr input = unit();
+  op::Expand expand{node, range_of(node), resolve(input, bind(source, {})), {},
+                    Column::fresh(INT8OID)};
+  Scope scope;
+  for (const auto& [position, reference] : scanned_columns(node)) {
+    expand.outputs.push_back({Column::fresh_for(reference), pg::as_node(reference)});
+    scope.scan.emplace(position, expand.outputs.back().column);
+  }
+  return finish(&node->plan, make_relation(expand, {input}), scope, {by_position(expand.position)});
+}
+
+Rows Translator::project_set(const Plan* node) {
+  Rows rows = translate(node->lefttree);
+  const Scope scope{std::exchange(rows.columns, {})};
+  op::Expand expand{nullptr, nullptr, nullptr, {}, Column::fresh(INT8OID)};
+  Expressions functions;
+  for (const TargetEntry* entry : pg::Each<TargetEntry>(node->targetlist)) {
+    if (!pg::call([&] { return expression_returns_set(pg::as_node(entry->expr)); })) {
+      rows.columns.push_back(evaluate(rows.relation, entry->expr, scope));
+      continue;
+    }
+    functions.push_back(resolve(rows.relation, bind(entry->expr, scope)));
+    expand.outputs.push_back({rows.columns.emplace_back(Column::fresh_for(entry->expr)), nullptr});
+  }
+  expand.source = pg::as_node(make_list(functions));
+  rows.order.push_back(by_position(expand.position));
+  return {make_relation(std::move(expand), {rows.relation}), rows.columns, rows.order};
+}
+
+// The recursive term is decorrelated as if its depth were an outer column, so that all iterations
+// run through one dataflow and never mix.
+Rows Translator::recursion(const RecursiveUnion* node) {
+  const Rows seed = translate(node->plan.lefttree).renamed();
+  const Column depth = Column::fresh(INT8OID);
+  op::WorkingTable model{Column::fresh(INT8OID), seed.columns, {{depth, depth}}};
+  model.columns.push_back(depth);
+  working_tables_.insert_or_assign(node->wtParam, model);
+  const Rows step = translate(node->plan.righttree);
+  const Tagged tagged = decorrelate(step.relation, {depth}, [&](const ColumnSet& /*depth*/) {
+    op::WorkingTable table = with_new_columns(model);
+    table.supplies.clear();
+    Tagged depths = distinct_values(make_relation(table), {table.columns.back()});
+    return Tagged{depths.relation, {{depth, depths.tags.begin()->second}}};
+  });
+
+  op::Recursion recursion{model.loop, {}, node->numCols > 0, step.columns};
+  recursion.derived.push_back(tagged.tags.at(depth));
+  recursion.columns =
+      seed.grouping({node->numCols, node->dupColIdx, node->dupOperators, node->dupCollations});
+  if (!recursion.distinct) {
+    for (const Column column : seed.columns) recursion.columns.push_back({column});
+  }
+  return {make_relation(std::move(recursion), {seed.relation, tagged.relation}), seed.columns};
+}
+
+Rows Translator::working_table(const WorkTableScan* node) {
+  const op::WorkingTable table = with_new_columns(working_tables_.at(node->wtParam));
+  return scan_rows(&node->scan, {make_relation(table), table.columns});
+}
+
+}  // namespace live_views::plan
