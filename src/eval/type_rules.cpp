@@ -24,6 +24,10 @@ int three_way(T left, T right) {
   return static_cast<int>(left > right) - static_cast<int>(left < right);
 }
 
+std::int64_t in_signed_order(Word word) {
+  return static_cast<std::int64_t>(word ^ (Word{1} << 63));
+}
+
 /// Equality and order of a type that is handled without calling the server.
 class NativeRules : public engine::Equivalence, public engine::Ordering {
  public:
@@ -112,7 +116,7 @@ class ByteRules final : public NativeRules {
     for (std::size_t index = 0; index < sizeof(Word); ++index) {
       packed = (packed << 8) | (index < bytes.size() ? static_cast<uint8>(bytes[index]) : 0);
     }
-    return static_cast<std::int64_t>(packed ^ (Word{1} << 63));
+    return in_signed_order(packed);
   }
 
  private:
@@ -174,7 +178,11 @@ class ServerOrdering final : public engine::Ordering {
   ServerOrdering(Oid ordering, Oid collation) {
     support_.ssup_cxt = memory_.lasting();
     support_.ssup_collation = collation;
+    support_.abbreviate = true;
     pg::call([&] { PrepareSortSupportFromOrderingOp(ordering, &support_); });
+    if (support_.abbrev_converter == nullptr) return;
+    abbreviates_ = support_.comparator == ssup_datum_unsigned_cmp;
+    support_.comparator = support_.abbrev_full_comparator;
   }
 
   /// The comparator itself is ascending, whichever operator it came from.
@@ -183,11 +191,17 @@ class ServerOrdering final : public engine::Ordering {
     return memory_.call(
         [&] { return support_.comparator(to_datum(left), to_datum(right), &support_); });
   }
+  std::int64_t abbreviate(Value value) const override {
+    if (!abbreviates_) return 0;
+    return in_signed_order(
+        memory_.call([&] { return support_.abbrev_converter(to_datum(value), &support_); }));
+  }
   bool is_descending() const { return support_.ssup_reverse; }
 
  private:
   CallMemory memory_;
   mutable SortSupportData support_{};
+  bool abbreviates_ = false;
 };
 
 bool is_deterministic(Oid collation) {

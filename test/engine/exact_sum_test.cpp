@@ -11,11 +11,11 @@ void check_against_big_integers(int exponents) {
   BigInteger expected = 0;
   for (int step = 0; step < 3000; ++step) {
     const auto mantissa = static_cast<std::int64_t>(dice.generator()()) >> dice.below(64);
-    const Wide term = dice.one_in(20) ? Wide{mantissa} * mantissa : mantissa;
+    const std::int64_t factor = dice.one_in(20) ? mantissa : 1;
     const auto exponent = static_cast<int>(dice.below(exponents));
     const Weight weight = dice.one_in(50) ? mantissa : dice.below(5) - 2;
-    sum.add(term, exponent - exponents, weight);
-    expected += BigInteger(term) * weight * pow(BigInteger(kRadix), exponent);
+    sum.add(Wide{mantissa} * factor, exponent - exponents, weight);
+    expected += BigInteger(mantissa) * factor * weight * pow(BigInteger(kRadix), exponent);
     Exact<kRadix> difference = sum.total();
     difference += {-expected, -exponents};
     ASSERT_TRUE(difference.mantissa.is_zero()) << "step " << step;

@@ -181,13 +181,14 @@ TEST(TopK, MatchesTheModelAndEmitsOnlyTheDifference) {
                           dice.one_in(2)};
     const Result result(std::make_shared<TopK>(input.source(), plan));
     Scheduler scheduler;
+    Bag before;
     for (int round = 0; round < kRounds; ++round) {
-      const Bag before = result.rows();
       const std::uint64_t emitted = result.producer().statistics().changes;
       churn(dice, scheduler, input);
       scheduler.settle();
       ASSERT_EQ(result.rows(), top_rows(input.rows(), plan)) << "seed " << seed;
       ASSERT_EQ(result.producer().statistics().changes - emitted, distance(before, result.rows()));
+      before = result.rows();
       ASSERT_EQ(result.producer().has_data_errors(),
                 std::ranges::any_of(input.rows(), [](auto& row) { return row[0] == -1; }));
     }
