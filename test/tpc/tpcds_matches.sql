@@ -39,10 +39,6 @@ FROM store_sales JOIN date_dim ON d_date_sk = ss_sold_date_sk WHERE d_year = 200
 INSERT INTO catalog_sales (cs_item_sk, cs_sold_date_sk, cs_ext_sales_price) TABLE week;
 INSERT INTO web_sales (ws_item_sk, ws_sold_date_sk, ws_ext_sales_price) TABLE week;
 
--- q72: low stock.
-UPDATE inventory SET inv_quantity_on_hand = inv_quantity_on_hand / 20 WHERE inv_item_sk % 3 = 0;
-UPDATE household_demographics SET hd_buy_potential = '>10000' WHERE hd_demo_sk % 5 = 0;
-
 -- q83: items returned through all three channels in one week.
 CREATE TEMPORARY TABLE returned AS
 SELECT sr_item_sk, sr_returned_date_sk, sr_return_quantity
@@ -52,12 +48,12 @@ INSERT INTO web_returns (wr_item_sk, wr_returned_date_sk, wr_return_quantity) TA
 
 -- q85, q91
 UPDATE customer_demographics SET cd_marital_status = 'M', cd_education_status = 'Advanced Degree'
-WHERE cd_demo_sk % 5 = 0;
+WHERE cd_demo_sk % 9 = 0;
 UPDATE web_returns SET wr_returning_cdemo_sk = wr_refunded_cdemo_sk;
 UPDATE customer_address SET ca_state = 'OH', ca_gmt_offset = -7 WHERE ca_address_sk % 5 = 2;
 UPDATE web_sales SET ws_sales_price = 120, ws_net_profit = 150 WHERE ws_order_number % 5 = 0;
 UPDATE customer_demographics SET cd_marital_status = 'M', cd_education_status = 'Unknown'
-WHERE cd_demo_sk % 5 = 1;
+WHERE cd_demo_sk % 9 = 1;
 
 -- q93
 UPDATE reason SET r_reason_desc = 'reason 28' WHERE r_reason_sk = 2;
