@@ -12,10 +12,21 @@ ISOLATION_OPTS = --inputdir=test/isolation --load-extension=live_views
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 PG_MAJOR := $(shell $(PG_CONFIG) --version 2>/dev/null | sed -E 's/[^0-9]*([0-9]+).*/\1/')
 OBJ_DIR ?= build/pg$(PG_MAJOR)
-SOURCES := $(sort $(filter-out src/cli/%,$(shell find src -name '*.cpp')))
-OBJS = $(SOURCES:src/%.cpp=$(OBJ_DIR)/%.o)
+SOURCES := $(sort $(filter-out src/cli/% src/connect/%,$(shell find src -name '*.cpp')))
+
+# A clean build is several times quicker with one translation unit for each folder. Whoever uses
+# ccache is editing, and waits less with one for each file.
+UNITS ?= $(if $(findstring ccache,$(CXX)),files,folders)
+ifeq ($(UNITS),folders)
+OBJS := $(patsubst %/,$(OBJ_DIR)/%.folder.o,$(sort $(dir $(SOURCES))))
+else
+OBJS := $(SOURCES:src/%.cpp=$(OBJ_DIR)/%.o)
+endif
 SHLIB_LINK = -lstdc++
 EXTRA_CLEAN = build
+
+CONFIGURE_CMAKE = CXX='$(CXX)' cmake -S . -B build/cmake --log-level=WARNING \
+	-DPG_CONFIG=$$(command -v $(PG_CONFIG)) -DUNITS=$(UNITS)
 
 # LLVM bitcode would only serve to inline our functions into queries, and none is called from one.
 override with_llvm = no
@@ -23,13 +34,29 @@ override with_llvm = no
 ifneq ($(PGXS),)
 include $(PGXS)
 
+# A server from conda-forge names the compilers that built it, which are not installed with it.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = gcc
+CXX = g++
+endif
+
 LIVE_VIEWS_CXXFLAGS = -std=c++20 -O2 -g -fPIC -fvisibility=hidden -fno-strict-aliasing -fwrapv \
 	-Wall -Wextra -Werror -MMD -MP -D_GNU_SOURCE -Isrc -isystem $(includedir_server) \
-	-idirafter $(includedir) $(EXTRA_CXXFLAGS)
+	-idirafter $(includedir) -idirafter src/pg/fallback $(EXTRA_CXXFLAGS)
+
+# Replaces the target's text, but keeps its time if the text is the same.
+write_if_changed = mkdir -p $(@D); $(1) | cmp -s - $@ || $(1) > $@
 
 $(OBJ_DIR)/%.o: src/%.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(LIVE_VIEWS_CXXFLAGS) -c $< -o $@
+
+$(OBJ_DIR)/%.folder.o: $(OBJ_DIR)/%.folder.cpp
+	$(CXX) $(LIVE_VIEWS_CXXFLAGS) -c $< -o $@
+
+.PRECIOUS: $(OBJ_DIR)/%.folder.cpp
+$(OBJ_DIR)/%.folder.cpp: FORCE
+	@$(call write_if_changed,printf '#include "%s"\n' $(patsubst src/%,%,$(sort $(wildcard $*/*.cpp))))
 
 $(VERSION_SCRIPT): $(sort $(wildcard sql/extension/*.sql))
 	@mkdir -p $(@D)
@@ -38,14 +65,33 @@ $(VERSION_SCRIPT): $(sort $(wildcard sql/extension/*.sql))
 # One library at the top serves every server version, so it is relinked when that changes.
 $(shlib): build/linked-from
 build/linked-from: FORCE
-	@mkdir -p $(@D)
-	@echo '$(OBJS)' | cmp -s - $@ || echo '$(OBJS)' > $@
-.PHONY: FORCE
+	@$(call write_if_changed,echo '$(OBJS)')
 
 -include $(OBJS:.o=.d)
+
+# The live-views program. `make WITH_CLI=no` leaves it out, and with it the need for CMake.
+WITH_CLI ?= $(if $(wildcard src/cli/CMakeLists.txt),yes,no)
+ifeq ($(WITH_CLI),yes)
+all: build/cmake/live-views
+install: install-cli
+uninstall: uninstall-cli
+endif
+
+build/cmake/live-views: FORCE
+	@test -f build/cmake/Makefile || $(CONFIGURE_CMAKE)
+	+@cmake --build build/cmake --target live-views -- --no-print-directory
+
+install-cli: build/cmake/live-views
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(bindir)/live-views'
+
+uninstall-cli:
+	rm -f '$(DESTDIR)$(bindir)/live-views'
+
+.PHONY: FORCE install-cli uninstall-cli
 else
 all install installcheck:
 	$(error PostgreSQL's server headers were not found: install them or set PG_CONFIG)
 endif
 
--include scripts/development.mk
+-include $(sort $(wildcard scripts/*.mk))

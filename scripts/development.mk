@@ -9,9 +9,9 @@ CMAKE_DIR = build/cmake
 
 CXX_FILES = $(shell find src test bench -name '*.[ch]pp')
 TYPED_PYTHON = scripts/server $(shell find scripts bench -name '*.py')
-SHELL_SCRIPTS = .ci/run scripts/install-packages
+SHELL_SCRIPTS = .ci/run scripts/install-packages scripts/tidy
 
-.PHONY: packages-build packages-test packages-lint extension configure-cmake demo \
+.PHONY: packages-build packages-test packages-lint extension cli configure-cmake demo \
 	test test-engine test-sql test-python test-random test-tpch test-tpcds \
 	lint lint-format lint-tidy lint-scripts format bench bench-scaling
 
@@ -19,10 +19,13 @@ packages-build packages-test packages-lint: packages-%:
 	@scripts/install-packages build $*
 
 extension: packages-build
-	@$(MAKE) --no-print-directory -j$(JOBS) all
+	@$(MAKE) --no-print-directory -j$(JOBS) all WITH_CLI=no
+
+cli: packages-build
+	@$(MAKE) --no-print-directory -j$(JOBS) $(CMAKE_DIR)/live-views
 
 configure-cmake: packages-test
-	cmake -S . -B $(CMAKE_DIR) -DPG_CONFIG=$$(command -v $(PG_CONFIG)) --log-level=WARNING
+	@$(CONFIGURE_CMAKE)
 
 demo: extension
 	@$(RUN_PYTHON) scripts/demo.py
@@ -65,9 +68,8 @@ lint-scripts: packages-lint
 	shellcheck $(SHELL_SCRIPTS)
 
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
-lint-tidy: packages-lint configure-cmake
-	@echo $(TIDY_FILES) | xargs -n 1 -P $(JOBS) \
-		clang-tidy -p $(CMAKE_DIR) --quiet --extra-arg=-fno-caret-diagnostics
+lint-tidy: packages-lint
+	@scripts/tidy $(TIDY_FILES)
 
 format: packages-lint
 	@clang-format -i $(CXX_FILES)

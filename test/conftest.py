@@ -18,6 +18,12 @@ def installation():
 
 
 @pytest.fixture(scope="session")
+def cli(installation):
+    """The path of the live-views program."""
+    return installation.install_cli()
+
+
+@pytest.fixture(scope="session")
 def shared_server(installation):
     with temporary_server(SETTINGS, installation) as server:
         yield server

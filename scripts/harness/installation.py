@@ -30,11 +30,19 @@ class Installation:
 
     def install_extension(self) -> None:
         """Builds the extension if it is out of date, and installs it."""
+        self._make("install", "WITH_CLI=no")
+
+    def install_cli(self) -> Path:
+        """The same for the live-views program. Returns its path."""
+        self._make("install-cli")
+        return self.program("live-views")
+
+    def _make(self, *arguments: str) -> None:
         # The job server's descriptors are not inherited, but variables set for make should be.
         flags = [flag for flag in os.environ.get("MAKEFLAGS", "").split(" ")
                  if not flag.startswith(("-j", "--jobserver"))]
         subprocess.run(
-            ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", "install",
+            ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", *arguments,
              f"DESTDIR={self.root}", f"PG_CONFIG={self.pg_config}"],
             cwd=REPOSITORY, env={**os.environ, "MAKEFLAGS": " ".join(flags)}, check=True)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
