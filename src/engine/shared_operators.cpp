@@ -3,7 +3,6 @@
 #include <typeinfo>
 
 namespace live_views::engine {
-namespace {
 
 std::string identity(const Operator& node) {
   const auto address = [](const void* pointer) {
@@ -13,8 +12,6 @@ std::string identity(const Operator& node) {
   for (const OperatorPtr& input : node.inputs()) key += address(input.get());
   return key + ':' + node.label().signature;
 }
-
-}  // namespace
 
 void SharedOperators::merge(const OperatorPtr& root) {
   if (operators_.size() >= sweep_at_) {

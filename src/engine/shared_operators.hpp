@@ -7,6 +7,9 @@
 
 namespace live_views::engine {
 
+/// Equal between operators that can replace each other.
+std::string identity(const Operator& node);
+
 /// Lets views that compute or index the same rows keep one copy. A view is loaded on operators of
 /// its own, and merged in once it has caught up. An operator goes with the last view that uses it.
 class SharedOperators {

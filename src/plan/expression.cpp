@@ -38,8 +38,10 @@ ColumnSet intersection(const ColumnSet& left, const ColumnSet& right) {
 }
 
 ColumnSet difference(const ColumnSet& left, const ColumnSet& right) {
-  ColumnSet rest = left;
-  boost::container::erase_if(rest, [&](Column column) { return right.contains(column); });
+  ColumnSet rest;
+  for (const Column column : left) {
+    if (!right.contains(column)) rest.insert(rest.end(), column);
+  }
   return rest;
 }
 
