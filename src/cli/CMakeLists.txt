@@ -1,0 +1,21 @@
+find_program(PG_CONFIG pg_config REQUIRED)
+execute_process(COMMAND ${PG_CONFIG} --includedir --libdir
+                OUTPUT_VARIABLE PG_FOLDERS OUTPUT_STRIP_TRAILING_WHITESPACE)
+string(REPLACE "\n" ";" PG_FOLDERS "${PG_FOLDERS}")
+find_path(LIBPQ_HEADERS libpq-fe.h HINTS ${PG_FOLDERS} REQUIRED)
+find_library(LIBPQ pq HINTS ${PG_FOLDERS} REQUIRED)
+
+# What every subcommand builds on.
+file(GLOB CLIENT_SOURCES CONFIGURE_DEPENDS client/*.cpp)
+add_library(live_views_client STATIC ${CLIENT_SOURCES})
+target_include_directories(live_views_client SYSTEM PUBLIC ${LIBPQ_HEADERS})
+target_link_libraries(live_views_client PUBLIC ${LIBPQ} Boost::headers)
+
+file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS *.cpp)
+add_executable(live-views ${PROGRAM_SOURCES})
+target_link_libraries(live-views PRIVATE live_views_client)
+
+if(TARGET live_views_connect)
+  target_link_libraries(live-views PRIVATE live_views_connect)
+  target_compile_definitions(live-views PRIVATE LIVE_VIEWS_CONNECTORS)
+endif()

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/row_map.hpp"
+#include "pg/postgres.hpp"
+
+namespace live_views::subscribe {
+
+/// The dataflow worker's side of subscriptions: it logs changes, wakes subscribers, sends
+/// notifications and trims the log. Its methods throw, and never raise.
+class Publisher {
+ public:
+  Publisher();
+  ~Publisher();
+
+  /// Called in the subtransaction that has just written these net changes to the view, which it
+  /// has locked for writing. At most once for each view in a step.
+  void record(Relation view, const engine::RowCounts& changes);
+
+  /// The end of every step's transaction.
+  void before_commit();
+  void after_commit();
+  void after_abort();
+
+  /// Called outside any transaction, after each step and whenever the worker wakes. Returns the
+  /// milliseconds until it wants to be called again.
+  long between_steps();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace live_views::subscribe
