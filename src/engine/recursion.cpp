@@ -30,7 +30,8 @@ std::size_t Recursion::Equality::operator()(Row row) const {
   Word hash = 0;
   for (const auto& [column, equivalence] : key) {
     const Value value = row[column];
-    hash = mix_hash(hash, equivalence && !value.is_null() ? equivalence->hash(value) : value.hash());
+    hash =
+        mix_hash(hash, equivalence && !value.is_null() ? equivalence->hash(value) : value.hash());
   }
   return hash;
 }
@@ -129,7 +130,8 @@ void Recursion::choose(Depth depth, Row row, Delta& output) {
   auto& [derivations, chosen] = found->second;
   const Derivation* least = derivations.empty() ? nullptr : &derivations.front();
   if (chosen) {
-    if (least != nullptr && least->depth == chosen->depth && least->row.row() == chosen->row) return;
+    if (least != nullptr && least->depth == chosen->depth && least->row.row() == chosen->row)
+      return;
     publish(chosen->depth, {chosen->row, -1}, output);
     chosen.reset();
   }

@@ -88,8 +88,7 @@ Comparison Comparison::commuted() const {
 
 Oid Comparison::left_sort_operator(bool descending) const {
   const int16 strategy = descending ? BTGreaterStrategyNumber : BTLessStrategyNumber;
-  return pg::call(
-      [&] { return get_opfamily_member(family, left_type, left_type, strategy); });
+  return pg::call([&] { return get_opfamily_member(family, left_type, left_type, strategy); });
 }
 
 std::shared_ptr<const engine::Ordering> Comparison::left_order() const {

@@ -15,7 +15,10 @@ constexpr int kChangedParameter = 0;
 
 Expand::Expand(engine::OperatorPtr input, std::size_t width, const Generator& generator,
                engine::Columns columns)
-    : Operator({std::move(input)}), numbered_(generator.numbered), columns_(std::move(columns)), registers_(width) {
+    : Operator({std::move(input)}),
+      numbered_(generator.numbered),
+      columns_(std::move(columns)),
+      registers_(width) {
   const pg::MemoryScope scope(memory_);
   pg::call([&] {
     generator_ = pg::copy_node(generator.plan);

@@ -27,7 +27,9 @@ std::optional<Method> distinct_method(const Aggref* aggregate, Invocation call) 
   const Oid collation = argument_collation(aggregate);
   if (!clause->hashable && !equality_is_identity(clause->eqop, collation)) return std::nullopt;
   engine::AccumulatorPtr& accumulator = method->function.accumulator;
-  accumulator = engine::distinct(accumulator, group_column(column, clause->eqop, collation));
+  accumulator = engine::distinct(
+      accumulator,
+      group_column(column, linitial_oid(aggregate->aggargtypes), clause->eqop, collation));
   if (!method->summary.empty()) method->summary += " distinct " + std::to_string(collation);
   method->cost = Cost::logarithmic;
   return method;

@@ -64,23 +64,25 @@ struct WindowCall {
   const WindowFunc* function;
   engine::Columns arguments;
   std::optional<std::size_t> filter;
+  /// Set for a row_number, rank or dense_rank above which rows may be left out.
+  std::optional<std::int64_t> rank_limit;
 };
 
-struct WindowSpec {
+struct WindowClauseSpec {
   /// For the frame options and the in_range functions.
   const WindowAgg* node;
-  engine::GroupKey partition;
-  engine::SortKey order;
   /// Columns that hold the frame's offsets, equal for all rows of a partition once settled.
   std::optional<std::size_t> start_offset;
   std::optional<std::size_t> end_offset;
-  std::vector<WindowCall> calls;
+  std::vector<WindowCall> calls = {};
+};
+
+struct WindowSpec {
+  engine::GroupKey partition;
+  engine::SortKey order;
   /// The input columns to pass through.
   engine::Columns carried;
-  /// Set when only rows are wanted for which the call at this index, a row_number, rank or
-  /// dense_rank, is at most `rank_limit`. The others may be left out.
-  std::optional<std::size_t> limited_call;
-  std::int64_t rank_limit = 0;
+  std::vector<WindowClauseSpec> clauses;
 };
 
 /// One row for each input row: the carried columns, then each call's result.

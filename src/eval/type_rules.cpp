@@ -254,13 +254,16 @@ bool equality_is_identity(Oid equality, Oid collation) {
   return is_integer_equality(function) || std::ranges::count(kFunctions, function) > 0;
 }
 
-engine::GroupColumn group_column(std::size_t column, Oid equality, Oid collation) {
+engine::GroupColumn group_column(std::size_t column, Oid type, Oid equality, Oid collation) {
   if (equality_is_identity(equality, collation)) return {column};
   const Oid function = function_of(equality);
   if (auto rules = native_rules(function, is_deterministic(collation))) return {column, rules};
   RegProcedure left = InvalidOid;
   RegProcedure right = InvalidOid;
-  if (!pg::call([&] { return get_op_hash_functions(equality, &left, &right); }) || left != right) {
+  const bool hashes = pg::call([&] {
+    return op_hashjoinable(equality, type) && get_op_hash_functions(equality, &left, &right);
+  });
+  if (!hashes || left != right) {
     throw NotIncremental("grouping by a type that has no hash function");
   }
   return {column, std::make_shared<ServerEquivalence>(function, left, collation)};

@@ -10,7 +10,7 @@ namespace live_views::eval {
 /// Whether the equality operator holds exactly between values that are identical in the engine.
 bool equality_is_identity(Oid equality, Oid collation);
 
-engine::GroupColumn group_column(std::size_t column, Oid equality, Oid collation);
+engine::GroupColumn group_column(std::size_t column, Oid type, Oid equality, Oid collation);
 
 /// `ordering` is the `<` or `>` operator of a btree family.
 engine::SortColumn sort_column(std::size_t column, Oid ordering, Oid collation, bool nulls_first);

@@ -2,7 +2,6 @@
 #include "eval/aggregates/method.hpp"
 #include "eval/executor_node.hpp"
 #include "eval/grouping_operators.hpp"
-#include "eval/not_incremental.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
 
@@ -55,7 +54,7 @@ bool keeps_order(Oid in_range, const Node* offset) {
          (interval->day == 0 || !has_zone || pg_get_timezone_offset(session_timezone, &utc_offset));
 }
 
-FrameBound bound_of(const WindowSpec& spec, bool is_end) {
+FrameBound bound_of(const WindowClauseSpec& spec, bool is_end) {
   const WindowAgg& node = *spec.node;
   // Each option of the end is the bit above that of the start.
   const int options = is_end ? node.frameOptions >> 1 : node.frameOptions;
@@ -75,7 +74,7 @@ FrameBound bound_of(const WindowSpec& spec, bool is_end) {
   return bound;
 }
 
-Frame frame_of(const WindowSpec& spec) {
+Frame frame_of(const WindowClauseSpec& spec) {
   const WindowAgg& node = *spec.node;
   const auto has = [&](int option) { return (node.frameOptions & option) != 0; };
   Frame frame{Frame::Unit::range, bound_of(spec, false), bound_of(spec, true)};
@@ -131,15 +130,14 @@ Plan* plan_window(const WindowAgg* original, const WindowFunc* called, bool has_
 /// PostgreSQL's own evaluation of one call.
 class ServerWindow {
  public:
-  ServerWindow(const WindowSpec& spec, const WindowCall& call)
+  ServerWindow(const engine::SortKey& order, const WindowClauseSpec& spec, const WindowCall& call)
       : result_(pg::call([&] { return Storage::of(call.function->wintype); })),
         node_([&](ExecutorNode::Inputs& inputs) {
           return plan_window(spec.node, call.function, call.filter.has_value(), inputs);
         }) {
-    if (std::cmp_not_equal(spec.order.size(), spec.node->ordNumCols)) {
-      throw NotIncremental("a window with a redundant order");
-    }
-    for (const engine::SortColumn& part : spec.order) columns_.push_back(part.column);
+    // An order that only the input has, and not the clause, is kept by the rows' positions.
+    for (int index = 0; index < spec.node->ordNumCols; ++index)
+      columns_.push_back(order[index].column);
     std::ranges::copy(columns_read(call), std::back_inserter(columns_));
     for (const auto& offset : {spec.start_offset, spec.end_offset}) {
       if (offset) offset_columns_.push_back(*offset);
@@ -218,12 +216,11 @@ WindowFunctionPtr native_function(const WindowSpec& spec, const WindowCall& call
   return buckets > 0 ? engine::ntile(buckets) : nullptr;
 }
 
-}  // namespace
-
-engine::OperatorPtr make_window(engine::OperatorPtr input, const WindowSpec& spec) {
-  engine::Window::Plan plan{spec.partition, spec.order, frame_of(spec), spec.carried};
-  bool rereads_partition = !plan.frame.is_monotonic;
-  for (const WindowCall& call : spec.calls) {
+void add_clause(engine::Window::Plan& plan, const WindowSpec& spec,
+                const WindowClauseSpec& clause) {
+  auto& [frame, functions] = plan.clauses.emplace_back(engine::Window::Clause{frame_of(clause)});
+  bool rereads_partition = !frame.is_monotonic;
+  for (const WindowCall& call : clause.calls) {
     const WindowFunc& called = *call.function;
     const Invocation invocation(called.winfnoid, called.inputcollid, called.wintype,
                                 call.arguments);
@@ -231,18 +228,23 @@ engine::OperatorPtr make_window(engine::OperatorPtr input, const WindowSpec& spe
     if (function == nullptr) {
       // What an inverse function leaves behind can depend on rows that left the frame long ago.
       const bool reads_only_frame = called.winagg && !invocation.has_inverse;
-      const auto server = std::make_shared<ServerWindow>(spec, call);
+      const auto server = std::make_shared<ServerWindow>(spec.order, clause, call);
       function =
           engine::delegated(std::bind_front(&ServerWindow::evaluate, server), reads_only_frame);
-      rereads_partition = rereads_partition || !reads_only_frame ||
-                          !plan.frame.start.is_bounded() || !plan.frame.end.is_bounded();
+      rereads_partition = rereads_partition || !reads_only_frame || !frame.start.is_bounded() ||
+                          !frame.end.is_bounded();
     }
-    plan.functions.push_back(std::move(function));
+    functions.push_back(std::move(function));
+    if (call.rank_limit) plan.limit = {ranking_of(call).value(), *call.rank_limit};
   }
   if (rereads_partition) plan.cost = "the rows of the partition";
-  if (spec.limited_call) {
-    plan.limit = {ranking_of(spec.calls[*spec.limited_call]).value(), spec.rank_limit};
-  }
+}
+
+}  // namespace
+
+engine::OperatorPtr make_window(engine::OperatorPtr input, const WindowSpec& spec) {
+  engine::Window::Plan plan{spec.partition, spec.order, spec.carried};
+  for (const WindowClauseSpec& clause : spec.clauses) add_clause(plan, spec, clause);
   return std::make_shared<engine::Window>(std::move(input), std::move(plan));
 }
 

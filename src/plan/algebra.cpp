@@ -96,8 +96,7 @@ bool has_one_row(const Relation& relation) {
                           inner->keys.empty() && inner->conditions.empty();
   const bool keeps_count = relation.as<op::Unit>() != nullptr ||
                            relation.as<op::Clock>() != nullptr ||
-                           relation.as<op::Extend>() != nullptr ||
-                           is_renaming(relation);
+                           relation.as<op::Extend>() != nullptr || is_renaming(relation);
   return (multiplies || keeps_count) &&
          std::ranges::all_of(relation.inputs,
                              [](const RelationPtr& input) { return has_one_row(*input); });

@@ -47,8 +47,8 @@ class Decorrelator {
     if (!overlaps(node->free, parameters_)) return cover({node}, wanted);
     if (!done_.contains(node)) {
       pg::call([] { check_stack_depth(); });
-      Tagged result = std::visit(
-          [&](const auto& operation) { return push_into(operation, *node); }, node->operation);
+      Tagged result = std::visit([&](const auto& operation) { return push_into(operation, *node); },
+                                 node->operation);
       done_.emplace(node, std::move(result));
     }
     return cover(done_.at(node), wanted);
@@ -97,7 +97,8 @@ class Decorrelator {
     // Conditions in a row are weighed together, since a later one may define a parameter.
     Expressions conditions;
     const Relation* lowest = &node;
-    for (const Relation* next = &node; next->as<op::Filter>() != nullptr && overlaps(next->free, parameters_);
+    for (const Relation* next = &node;
+         next->as<op::Filter>() != nullptr && overlaps(next->free, parameters_);
          next = next->inputs[0].get()) {
       const Expressions& own = next->as<op::Filter>()->conditions;
       conditions.insert(conditions.begin(), own.begin(), own.end());

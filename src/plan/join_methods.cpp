@@ -30,7 +30,8 @@ class JoinPlanner {
 
   RelationPtr plan() {
     for (Node* condition : std::exchange(join_.conditions, {})) classify(condition);
-    if (join_.kind != JoinKind::inner && inequalities_.size() == 1 && join_.conditions.size() == 1) {
+    if (join_.kind != JoinKind::inner && inequalities_.size() == 1 &&
+        join_.conditions.size() == 1) {
       return compare_with_extreme(inequalities_.front());
     }
     choose_bounds();
@@ -138,7 +139,8 @@ class JoinPlanner {
       extreme.group.push_back({key.right});
       if (!key.matches_null) right_ = filter(right_, {negation(is_null(key.right.reference()))});
     }
-    const Oid ordering = test.comparison.commuted().left_sort_operator(!inequality.wants_left_above());
+    const Oid ordering =
+        test.comparison.commuted().left_sort_operator(!inequality.wants_left_above());
     extreme.order.push_back({test.right, ordering, test.comparison.collation});
     right_ = make_relation(std::move(extreme), {right_});
 

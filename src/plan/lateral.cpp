@@ -37,7 +37,8 @@ RelationPtr lift_conditions(const RelationPtr& node, const ColumnSet& outer, Exp
   }
   const std::optional<std::size_t> side =
       node->as<op::Extend>() != nullptr ? 0 : only_dependent_side(*node, outer);
-  return side ? with_input(*node, *side, lift_conditions(node->inputs[*side], outer, lifted)) : node;
+  return side ? with_input(*node, *side, lift_conditions(node->inputs[*side], outer, lifted))
+              : node;
 }
 
 /// The inner join, made by stacking as much of `right` as works row by row on top of `left`. A

@@ -43,7 +43,9 @@ struct Produced {
     add_results(columns, aggregate.calls);
   }
   void operator()(const op::SetOperation& set) const { add_keys(columns, set.key); }
-  void operator()(const op::Window& window) const { add_results(columns, window.calls); }
+  void operator()(const op::Window& window) const {
+    for (const auto& clause : window.clauses) add_results(columns, clause.calls);
+  }
   void operator()(const op::Recursion& recursion) const { add_keys(columns, recursion.columns); }
   void operator()(const op::WorkingTable& table) const { add_all(columns, table.columns); }
   void operator()(const auto& /*other*/) const {}
@@ -110,9 +112,11 @@ struct Read {
   void operator()(const op::Window& window) const {
     add_keys(columns, window.partition);
     add_keys(columns, window.order);
-    add(window.start_offset);
-    add(window.end_offset);
-    add(window.calls);
+    for (const op::Window::Clause& clause : window.clauses) {
+      add(clause.start_offset);
+      add(clause.end_offset);
+      add(clause.calls);
+    }
   }
   void operator()(const op::Recursion& recursion) const {
     add_keys(columns, recursion.columns);
@@ -135,8 +139,8 @@ std::size_t inputs_passed_on(const Operation& operation) {
   if (const auto* join = std::get_if<op::Join>(&operation)) {
     return join->kind == op::Join::Kind::inner ? 2 : 1;
   }
-  const bool passes_first = is_one_of<op::Filter, op::Extend, op::Expand, op::Threshold, op::TopK,
-                                      op::Window>(operation);
+  const bool passes_first =
+      is_one_of<op::Filter, op::Extend, op::Expand, op::Threshold, op::TopK, op::Window>(operation);
   return passes_first ? 1 : 0;
 }
 

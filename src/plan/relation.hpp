@@ -17,6 +17,8 @@ struct GroupBy {
   /// Invalid to group by identity.
   Oid equality = InvalidOid;
   Oid collation = InvalidOid;
+
+  bool operator==(const GroupBy&) const = default;
 };
 
 struct SortBy {
@@ -26,6 +28,8 @@ struct SortBy {
   bool nulls_first = false;
   /// The order in which a function returned its rows, which the query does not ask for.
   bool incidental = false;
+
+  bool operator==(const SortBy&) const = default;
 };
 
 using Grouping = std::vector<GroupBy>;
@@ -147,12 +151,16 @@ struct TopK {
 };
 
 struct Window {
-  const WindowAgg* node;
+  struct Clause {
+    const WindowAgg* node;
+    std::optional<Column> start_offset = {};
+    std::optional<Column> end_offset = {};
+    std::vector<Call> calls = {};
+  };
+
   Grouping partition;
   Order order;
-  std::optional<Column> start_offset = {};
-  std::optional<Column> end_offset = {};
-  std::vector<Call> calls = {};
+  std::vector<Clause> clauses = {};
   /// A rank, and the greatest value of it that is wanted.
   std::optional<std::pair<Column, std::int64_t>> rank_limit = {};
 };

@@ -216,8 +216,9 @@ struct Scenario {
   }
 
   Window::Plan plan() {
-    Window::Plan plan{{{kPartition}}, {order}, frame, {kPartition, kKey, kValue}, {}, limit};
-    for (Subject& subject : subjects) plan.functions.push_back(std::move(subject.function));
+    Window::Plan plan{{{kPartition}}, {order}, {kPartition, kKey, kValue}, {}, limit};
+    auto& functions = plan.clauses.emplace_back(Window::Clause{frame}).functions;
+    for (Subject& subject : subjects) functions.push_back(std::move(subject.function));
     return plan;
   }
 
@@ -306,9 +307,10 @@ class Probe final : public WindowFunction {
 int rows_evaluated(WindowFunctionPtr function, const Frame& frame, std::int64_t key,
                    std::optional<Window::RankLimit> limit = {}) {
   int evaluations = 0;
-  Window::Plan plan{{}, {{kKey}}, frame, {kKey}, {}, limit};
-  plan.functions.push_back(std::move(function));
-  plan.functions.push_back(std::make_unique<Probe>(evaluations));
+  Window::Plan plan{{}, {{kKey}}, {kKey}, {}, limit};
+  auto& functions = plan.clauses.emplace_back(Window::Clause{frame}).functions;
+  functions.push_back(std::move(function));
+  functions.push_back(std::make_unique<Probe>(evaluations));
   const auto source = std::make_shared<Source>();
   const Window window(source, std::move(plan));
   Scheduler scheduler;

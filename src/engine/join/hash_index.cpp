@@ -8,8 +8,8 @@ struct ChainLinks {
   RowNode<ChainLinks>* previous = nullptr;
   RowNode<ChainLinks>* next = nullptr;
 };
-using Node = RowNode<ChainLinks>;
-using Entry = KeyEntry<Node>;
+using ChainNode = RowNode<ChainLinks>;
+using Entry = KeyEntry<ChainNode>;
 
 /// Both the hash and the equality of whole rows.
 struct RowRules {
@@ -29,15 +29,15 @@ class HashIndex final : public RowIndex {
   explicit HashIndex(IndexSpec spec) : spec_(std::move(spec)), key_(spec_.key_columns()) {}
 
   ~HashIndex() override {
-    for (const Entry head : heads_) Node::destroy(head.node);
-    for (const Entry follower : followers_) Node::destroy(follower.node);
+    for (const Entry head : heads_) ChainNode::destroy(head.node);
+    for (const Entry follower : followers_) ChainNode::destroy(follower.node);
   }
 
   void add(Row row, Weight weight) override {
     if (!spec_.can_match(row)) return;
     const auto head = heads_.find(KeyView{row, &key_});
     if (head == heads_.end()) {
-      insert_node<Node>(heads_, row, weight);
+      insert_node<ChainNode>(heads_, row, weight);
     } else if (head->node->row() != row) {
       add_follower(*head->node, row, weight);
     } else if ((head->node->weight += weight) == 0) {
@@ -58,46 +58,46 @@ class HashIndex final : public RowIndex {
   void find(Row row, const Probe& probe, Matches& matches) const override {
     const auto head = heads_.find(KeyView{row, &probe.key});
     if (head == heads_.end()) return;
-    for (const Node* node = head->node; node != nullptr; node = node->next) {
+    for (const ChainNode* node = head->node; node != nullptr; node = node->next) {
       matches.push_back({node->row(), node->weight});
     }
   }
 
  private:
-  void add_follower(Node& head, Row row, Weight weight) {
+  void add_follower(ChainNode& head, Row row, Weight weight) {
     const auto found = followers_.find(row);
     if (found == followers_.end()) {
-      Node* node = insert_node<Node>(followers_, row, weight);
+      ChainNode* node = insert_node<ChainNode>(followers_, row, weight);
       node->previous = &head;
       node->next = std::exchange(head.next, node);
       if (node->next != nullptr) node->next->previous = node;
       return;
     }
-    Node* node = found->node;
+    ChainNode* node = found->node;
     if ((node->weight += weight) != 0) return;
     node->previous->next = node->next;
     if (node->next != nullptr) node->next->previous = node->previous;
     followers_.erase(found);
-    Node::destroy(node);
+    ChainNode::destroy(node);
     shrink_if_sparse(followers_);
   }
 
-  void remove_head(KeyTable<Node>::const_iterator head) {
-    Node* node = head->node;
+  void remove_head(KeyTable<ChainNode>::const_iterator head) {
+    ChainNode* node = head->node;
     if (node->next == nullptr) {
       heads_.erase(head);
     } else {
       followers_.erase(Entry{node->next});
       head->node = node->next;
     }
-    Node::destroy(node);
+    ChainNode::destroy(node);
     shrink_if_sparse(heads_);
     shrink_if_sparse(followers_);
   }
 
   IndexSpec spec_;
   Columns key_;
-  KeyTable<Node> heads_{0, KeyRules<Node>{&key_}, KeyRules<Node>{&key_}};
+  KeyTable<ChainNode> heads_{0, KeyRules<ChainNode>{&key_}, KeyRules<ChainNode>{&key_}};
   boost::unordered_flat_set<Entry, RowRules, RowRules, Allocator<Entry>> followers_;
 };
 

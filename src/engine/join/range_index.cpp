@@ -13,7 +13,7 @@ struct TreeLinks {
   RowNode<TreeLinks>* best = nullptr;
   Word priority = 0;
 };
-using Node = RowNode<TreeLinks>;
+using TreeNode = RowNode<TreeLinks>;
 
 /// A probe's value for each bound that it sets.
 using Limits = std::array<std::optional<Value>, 2>;
@@ -25,18 +25,18 @@ class RangeIndex final : public RowIndex {
   explicit RangeIndex(IndexSpec spec)
       : spec_(std::move(spec)),
         key_(spec_.key_columns()),
-        two_columns_(spec_.bounds.size() == 2 && (first().column != second().column ||
-                                                  first().order != second().order)) {}
+        two_columns_(spec_.bounds.size() == 2 &&
+                     (first().column != second().column || first().order != second().order)) {}
 
   ~RangeIndex() override {
-    for (const KeyEntry<Node> root : roots_) destroy(root.node);
+    for (const KeyEntry<TreeNode> root : roots_) destroy(root.node);
   }
 
   void add(Row row, Weight weight) override {
     if (!spec_.can_match(row)) return;
     const auto root = roots_.find(KeyView{row, &key_});
     if (root == roots_.end()) {
-      insert_node<Node>(roots_, row, weight)->priority = row.hash();
+      insert_node<TreeNode>(roots_, row, weight)->priority = row.hash();
       return;
     }
     add(root->node, row, weight);
@@ -48,7 +48,7 @@ class RangeIndex final : public RowIndex {
   Weight weight_of(Row row) const override {
     const auto root = roots_.find(KeyView{row, &key_});
     if (root == roots_.end() || !spec_.can_match(row)) return 0;
-    const Node* node = root->node;
+    const TreeNode* node = root->node;
     while (node != nullptr && node->row() != row) node = node->children[side_of(row, *node)];
     return node == nullptr ? 0 : node->weight;
   }
@@ -70,28 +70,28 @@ class RangeIndex final : public RowIndex {
   const Bound& first() const { return spec_.bounds.front(); }
   const Bound& second() const { return spec_.bounds.back(); }
 
-  static void destroy(Node* node) {
+  static void destroy(TreeNode* node) {
     if (node == nullptr) return;
-    for (Node* child : node->children) destroy(child);
-    Node::destroy(node);
+    for (TreeNode* child : node->children) destroy(child);
+    TreeNode::destroy(node);
   }
 
-  std::size_t side_of(Row row, const Node& node) const {
+  std::size_t side_of(Row row, const TreeNode& node) const {
     const std::size_t column = first().column;
     const int order = compare_values(first().order, row[column], node.row()[column]);
     return (order == 0 ? node.row() < row : order > 0) ? 1 : 0;
   }
 
-  void add(Node*& node, Row row, Weight weight) {
+  void add(TreeNode*& node, Row row, Weight weight) {
     if (node == nullptr) {
-      node = Node::create(row, weight);
+      node = TreeNode::create(row, weight);
       node->priority = row.hash();
     } else if (node->row() == row) {
       if ((node->weight += weight) == 0) remove(node);
     } else {
       const std::size_t side = side_of(row, *node);
       add(node->children[side], row, weight);
-      const Node* child = node->children[side];
+      const TreeNode* child = node->children[side];
       if (child != nullptr && child->priority > node->priority) {
         lift(node, side);
         refresh(*node->children[1 - side]);
@@ -100,10 +100,10 @@ class RangeIndex final : public RowIndex {
     }
   }
 
-  void remove(Node*& node) {
+  void remove(TreeNode*& node) {
     const auto [left, right] = node->children;
     if (left == nullptr || right == nullptr) {
-      Node::destroy(std::exchange(node, left == nullptr ? right : left));
+      TreeNode::destroy(std::exchange(node, left == nullptr ? right : left));
       return;
     }
     const std::size_t side = right->priority > left->priority ? 1 : 0;
@@ -113,19 +113,19 @@ class RangeIndex final : public RowIndex {
   }
 
   /// Rotates a child into its parent's place.
-  static void lift(Node*& node, std::size_t side) {
-    Node* child = node->children[side];
+  static void lift(TreeNode*& node, std::size_t side) {
+    TreeNode* child = node->children[side];
     node->children[side] = std::exchange(child->children[1 - side], node);
     node = child;
   }
 
-  static Node* best_of(Node* node) { return node->best == nullptr ? node : node->best; }
+  static TreeNode* best_of(TreeNode* node) { return node->best == nullptr ? node : node->best; }
 
-  void refresh(Node& node) const {
+  void refresh(TreeNode& node) const {
     if (!two_columns_) return;
     const Bound& bound = second();
     node.best = &node;
-    for (Node* child : node.children) {
+    for (TreeNode* child : node.children) {
       if (child == nullptr) continue;
       const int order = compare_values(bound.order, best_of(child)->row()[bound.column],
                                        node.best->row()[bound.column]);
@@ -133,13 +133,13 @@ class RangeIndex final : public RowIndex {
     }
   }
 
-  static bool passes(const Node& node, const Bound& bound, const std::optional<Value>& limit) {
+  static bool passes(const TreeNode& node, const Bound& bound, const std::optional<Value>& limit) {
     if (!limit) return true;
     const int order = compare_values(bound.against_probe, node.row()[bound.column], *limit);
     return order == 0 ? !bound.strict : (order > 0) == bound.above;
   }
 
-  void collect(Node* node, Limits limits, Matches& matches) const {
+  void collect(TreeNode* node, Limits limits, Matches& matches) const {
     if (node == nullptr) return;
     poll_interrupts();
     if (two_columns_ && !passes(*best_of(node), second(), limits[1])) return;
@@ -162,7 +162,7 @@ class RangeIndex final : public RowIndex {
   IndexSpec spec_;
   Columns key_;
   bool two_columns_;
-  KeyTable<Node> roots_{0, KeyRules<Node>{&key_}, KeyRules<Node>{&key_}};
+  KeyTable<TreeNode> roots_{0, KeyRules<TreeNode>{&key_}, KeyRules<TreeNode>{&key_}};
 };
 
 }  // namespace

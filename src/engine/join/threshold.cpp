@@ -146,9 +146,9 @@ void Threshold::find_between(Row key, Value low, Value high, Matches& matches) {
   builder_.add_all(key);
   builder_.add(low);
   builder_.add(high);
-  const Probe probe{bound_key_,
-                    {low.is_null() ? Probe::kUnbounded : width,
-                     high.is_null() ? Probe::kUnbounded : width + 1}};
+  const Probe probe{
+      bound_key_,
+      {low.is_null() ? Probe::kUnbounded : width, high.is_null() ? Probe::kUnbounded : width + 1}};
   rows_->find(builder_.finish(), probe, matches);
 }
 

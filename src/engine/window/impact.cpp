@@ -42,7 +42,7 @@ class Balance {
 
 }  // namespace
 
-Impact::Impact(PartitionView& view, const SortedRows& changes) : view_(view) {
+Impact::Impact(PartitionView& view, const SortedRows& changes) : view_(&view) {
   changes.for_each([&](const SortedRows::Entry& change) {
     const auto before = [&](SortedKey key) { return view.order().compare(key, change.key) < 0; };
     const Weight position = view.rows().partition_point(before).position;
@@ -54,9 +54,9 @@ Impact::Impact(PartitionView& view, const SortedRows& changes) : view_(view) {
 }
 
 void Impact::mark(Span span) {
-  span = span.within(view_.all());
+  span = span.within(view_->all());
   if (span.empty()) return;
-  is_total_ = is_total_ || span == view_.all();
+  is_total_ = is_total_ || span == view_->all();
   marked_.push_back(span);
 }
 
@@ -76,12 +76,12 @@ void Impact::mark_reaching(const std::function<Span(Weight)>& reach) {
 }
 
 void Impact::mark_near_frames() {
-  const Frame& frame = view_.frame();
+  const Frame& frame = view_->frame();
   const bool excludes_peers =
       frame.exclusion == Frame::Exclusion::group || frame.exclusion == Frame::Exclusion::ties;
   mark_reaching([&](Weight position) {
-    Span reach = excludes_peers ? view_.peers(position) : Span{position, position + 1};
-    const Span bounds = view_.bounds(position);
+    Span reach = excludes_peers ? view_->peers(position) : Span{position, position + 1};
+    const Span bounds = view_->bounds(position);
     if (frame.start.is_bounded()) reach = reach.stretched_to(bounds.begin);
     if (frame.end.is_bounded()) reach = reach.stretched_to(bounds.end);
     return reach;
@@ -89,14 +89,14 @@ void Impact::mark_near_frames() {
 }
 
 void Impact::mark_whole_frames() {
-  if (!view_.frame().start.is_bounded()) mark({edits_.front().old.begin, view_.size()});
-  if (!view_.frame().end.is_bounded()) mark({0, edits_.back().old.end});
+  if (!view_->frame().start.is_bounded()) mark({edits_.front().old.begin, view_->size()});
+  if (!view_->frame().end.is_bounded()) mark({0, edits_.back().old.end});
   mark_near_frames();
 }
 
 Span Impact::gap(std::size_t index) const {
   return {index == 0 ? 0 : edits_[index - 1].old.end,
-          index == edits_.size() ? view_.size() : edits_[index].old.begin};
+          index == edits_.size() ? view_->size() : edits_[index].old.begin};
 }
 
 void Impact::mark_after_imbalance(const Columns& columns) {

@@ -22,14 +22,16 @@ class Impact {
 
   Impact(PartitionView& view, const SortedRows& changes);
 
-  PartitionView& view() const { return view_; }
+  PartitionView& view() const { return *view_; }
+  /// Changes to another frame of the same partition.
+  void look_through(PartitionView& view) { view_ = &view; }
   /// In order.
   const std::vector<Edit>& edits() const { return edits_; }
   Weight growth() const { return growth_; }
   bool is_total() const { return is_total_; }
 
   void mark(Span span);
-  void mark_all() { mark(view_.all()); }
+  void mark_all() { mark(view_->all()); }
 
   /// Marks each row that has an edit within or next to `reach(position)`, which includes the row
   /// itself. Neither of its ends may fall as the position rises.
@@ -53,7 +55,7 @@ class Impact {
   /// The rows between the edit before this index and the one at it.
   Span gap(std::size_t index) const;
 
-  PartitionView& view_;
+  PartitionView* view_;
   std::vector<Edit> edits_;
   std::vector<Span> marked_;
   Weight growth_ = 0;

@@ -18,14 +18,29 @@ RowOrder order_of_keys(SortKey key) {
 Window::Window(OperatorPtr input, Plan plan)
     : Partitioned(std::move(input), plan.partition, plan.order),
       plan_(std::move(plan)),
-      counts_peer_groups_(
-          plan_.frame.unit == Frame::Unit::groups ||
-          std::ranges::any_of(plan_.functions, &WindowFunction::counts_peer_groups)),
+      width_(plan_.carried.size()),
       peer_order_(order_of_keys(plan_.order)) {
   for (const SortColumn& part : plan_.order) order_columns_.push_back(part.column);
-  // With no order, all rows are peers.
-  if (plan_.order.empty() && plan_.frame.unit == Frame::Unit::range) {
-    plan_.frame.start = plan_.frame.end = {};
+  for (auto& [frame, functions] : plan_.clauses) {
+    width_ += functions.size();
+    counts_peer_groups_ = counts_peer_groups_ || frame.unit == Frame::Unit::groups ||
+                          std::ranges::any_of(functions, &WindowFunction::counts_peer_groups);
+    is_monotonic_ = is_monotonic_ && frame.is_monotonic;
+    // With no order, all rows are peers.
+    if (plan_.order.empty() && frame.unit == Frame::Unit::range) frame.start = frame.end = {};
+  }
+}
+
+std::vector<PartitionView> Window::views_of(WindowPartition& partition) const {
+  std::vector<PartitionView> views;
+  views.reserve(plan_.clauses.size());
+  for (const Clause& clause : plan_.clauses) views.emplace_back(partition, order(), clause.frame);
+  return views;
+}
+
+void Window::for_each_function(std::vector<PartitionView>& views, auto visit) const {
+  for (std::size_t index = 0; index < views.size(); ++index) {
+    for (const auto& function : plan_.clauses[index].functions) visit(*function, views[index]);
   }
 }
 
@@ -57,14 +72,15 @@ bool Window::update(WindowPartition& partition, SortedRows changes, bool had_fai
 bool Window::update_marked(WindowPartition& partition, const SortedRows& changes, Delta& output) {
   Weight changed = 0;
   changes.for_each([&](const SortedRows::Entry& change) { changed += std::abs(change.weight); });
-  if (changed * kRowsPerChange > partition.rows.size() || !plan_.frame.is_monotonic) return false;
+  if (changed * kRowsPerChange > partition.rows.size() || !is_monotonic_) return false;
   bool applied = false;
   try {
-    PartitionView view(partition, order(), plan_.frame);
-    Impact impact(view, changes);
-    for (const WindowFunctionPtr& function : plan_.functions) {
-      if (!impact.is_total()) function->mark(impact);
-    }
+    std::vector<PartitionView> views = views_of(partition);
+    Impact impact(views.front(), changes);
+    for_each_function(views, [&](WindowFunction& function, PartitionView& view) {
+      impact.look_through(view);
+      if (!impact.is_total()) function.mark(impact);
+    });
     const Impact::Spans spans = impact.spans();
     emit(partition, spans.before, -1, output);
     apply(partition, changes, 1);
@@ -99,23 +115,23 @@ bool Window::emit_all(WindowPartition& partition, Weight sign, Delta& output) {
 
 void Window::emit(WindowPartition& partition, std::span<const Span> spans, Weight sign,
                   Delta& output) {
-  PartitionView view(partition, order(), plan_.frame);
-  const Span wanted{0, cut(view)};
-  for (const WindowFunctionPtr& function : plan_.functions) function->start_pass(view);
+  std::vector<PartitionView> views = views_of(partition);
+  const Span wanted{0, cut(views.front())};
+  for_each_function(views, [](auto& function, auto& view) { function.start_pass(view); });
   for (Span span : spans) {
     span = span.within(wanted);
     if (span.empty()) continue;
-    for (const WindowFunctionPtr& function : plan_.functions) function->start_span(view, span);
+    for_each_function(views, [&](auto& function, auto& view) { function.start_span(view, span); });
     for (Weight position = span.begin; position < span.end; ++position) {
-      builder_.start(plan_.carried.size() + plan_.functions.size());
-      builder_.add_columns(view.row(position), plan_.carried);
-      for (const WindowFunctionPtr& function : plan_.functions) {
-        function->add_result(view, position, builder_);
-      }
+      builder_.start(width_);
+      builder_.add_columns(views.front().row(position), plan_.carried);
+      for_each_function(views, [&](auto& function, auto& view) {
+        function.add_result(view, position, builder_);
+      });
       output.append(builder_.finish(), sign);
     }
   }
-  for (const WindowFunctionPtr& function : plan_.functions) function->finish_pass(view);
+  for_each_function(views, [](auto& function, auto& view) { function.finish_pass(view); });
 }
 
 Weight Window::cut(PartitionView& view) const {
@@ -147,11 +163,13 @@ void Window::count_peers(WindowPartition& partition, const SortedRows& changes, 
 
 void Window::keep_totals(WindowPartition& partition) const {
   if (!partition.totals.empty() || partition.rows.size() < kRowsWorthTotals) return;
-  for (const WindowFunctionPtr& function : plan_.functions) {
-    const AccumulatorPtr accumulator = function->total(plan_.frame);
-    if (accumulator == nullptr) continue;
-    AccumulatorState& total = partition.totals.emplace_back(accumulator);
-    partition.rows.for_each([&](auto& entry) { total.add(entry.key.row, entry.weight); });
+  for (const auto& [frame, functions] : plan_.clauses) {
+    for (const WindowFunctionPtr& function : functions) {
+      const AccumulatorPtr accumulator = function->total(frame);
+      if (accumulator == nullptr) continue;
+      AccumulatorState& total = partition.totals.emplace_back(accumulator);
+      partition.rows.for_each([&](auto& entry) { total.add(entry.key.row, entry.weight); });
+    }
   }
 }
 

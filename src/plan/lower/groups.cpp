@@ -24,6 +24,17 @@ std::optional<std::size_t> position_of(std::optional<Column> column, const Layou
   return column ? std::optional(layout.at(*column)) : std::nullopt;
 }
 
+eval::WindowClauseSpec lower_frame(const op::Window::Clause& clause, const Layout& layout,
+                                   std::string& signature) {
+  const WindowAgg& frame = *clause.node;
+  eval::WindowClauseSpec spec{&frame, position_of(clause.start_offset, layout),
+                              position_of(clause.end_offset, layout)};
+  signature += sign(frame.frameOptions, frame.startInRangeFunc, frame.endInRangeFunc,
+                    frame.inRangeColl, frame.inRangeAsc, frame.inRangeNullsFirst, frame.ordNumCols,
+                    spec.start_offset, spec.end_offset);
+  return spec;
+}
+
 std::string with_prefix(const char* prefix, const std::string& text) {
   return text.empty() ? text : prefix + text;
 }
@@ -41,8 +52,9 @@ engine::GroupKey lower_grouping(const Grouping& grouping, const Layout& layout,
   engine::GroupKey key;
   for (const auto& [column, equality, collation] : grouping) {
     const std::size_t position = layout.at(column);
-    key.push_back(OidIsValid(equality) ? eval::group_column(position, equality, collation)
-                                       : engine::GroupColumn{position});
+    key.push_back(OidIsValid(equality)
+                      ? eval::group_column(position, column.type, equality, collation)
+                      : engine::GroupColumn{position});
     signature += sign(position, equality, collation);
   }
   signature += '|';
@@ -62,7 +74,8 @@ engine::SortKey lower_order(const Order& order, const Layout& layout, std::strin
 
 std::string Lowering::describe(const Grouping& grouping, const Order& order) const {
   const std::string groups = with_prefix("by ", names_.of_each(grouping));
-  return groups + with_prefix(groups.empty() ? "ordered by " : ", ordered by ", names_.of_each(order));
+  return groups +
+         with_prefix(groups.empty() ? "ordered by " : ", ordered by ", names_.of_each(order));
 }
 
 Stream Lowering::build(const op::Aggregate& aggregate, const Relation& node) {
@@ -125,7 +138,8 @@ Stream Lowering::build(const op::TopK& top, const Relation& node) {
   spec.constant_limit = as_integer(top.limit);
   spec.constant_offset = as_integer(top.offset).value_or(0);
   spec.with_ties = top.with_ties;
-  signature += sign(spec.limit, spec.offset, spec.constant_limit, spec.constant_offset, spec.with_ties);
+  signature +=
+      sign(spec.limit, spec.offset, spec.constant_limit, spec.constant_offset, spec.with_ties);
   const std::string limit = top.limit == nullptr ? "all" : names_.of(top.limit);
   return {assembler_.add(eval::make_top_k(input.source, spec), signature,
                          limit + with_prefix(" ", describe(top.group, top.order)), true),
@@ -135,37 +149,40 @@ Stream Lowering::build(const op::TopK& top, const Relation& node) {
 Stream Lowering::build(const op::Window& window, const Relation& node) {
   const ColumnSet& wanted = demand(node).wanted;
   const auto is_wanted = [&](const op::Call& call) { return wanted.contains(call.result); };
-  if (std::ranges::none_of(window.calls, is_wanted)) return lower(node.inputs[0]);
+  const auto is_used = [&](const op::Window::Clause& clause) {
+    return std::ranges::any_of(clause.calls, is_wanted);
+  };
+  if (std::ranges::none_of(window.clauses, is_used)) return lower(node.inputs[0]);
   const Stream input = input_of(node, 0, true);
-  const WindowAgg& frame = *window.node;
-  std::string signature = sign(frame.frameOptions, frame.startInRangeFunc, frame.endInRangeFunc,
-                               frame.inRangeColl, frame.inRangeAsc, frame.inRangeNullsFirst);
+  std::string signature;
   Layout layout;
-  eval::WindowSpec spec;
-  spec.node = &frame;
-  spec.partition = lower_grouping(window.partition, input.layout, signature);
-  spec.order = lower_order(window.order, input.layout, signature);
-  spec.start_offset = position_of(window.start_offset, input.layout);
-  spec.end_offset = position_of(window.end_offset, input.layout);
-  spec.carried = layout.take(input.layout, wanted);
+  eval::WindowSpec spec{lower_grouping(window.partition, input.layout, signature),
+                        lower_order(window.order, input.layout, signature),
+                        layout.take(input.layout, wanted),
+                        {}};
+  signature += sign(spec.carried);
   std::vector<std::string> results;
-  for (const op::Call& call : window.calls) {
-    if (!is_wanted(call)) continue;
-    if (window.rank_limit && window.rank_limit->first == call.result) {
-      spec.limited_call = spec.calls.size();
-      spec.rank_limit = window.rank_limit->second;
+  for (const op::Window::Clause& clause : window.clauses) {
+    if (!is_used(clause)) continue;
+    eval::WindowClauseSpec& lowered =
+        spec.clauses.emplace_back(lower_frame(clause, input.layout, signature));
+    for (const op::Call& call : clause.calls) {
+      if (!is_wanted(call)) continue;
+      const auto* function = NODE_AS(WindowFunc, input.layout.to_registers(call.function));
+      const bool is_limited = window.rank_limit && window.rank_limit->first == call.result;
+      lowered.calls.push_back(
+          {function, registers_of(function->args), register_of(function->aggfilter),
+           is_limited ? std::optional(window.rank_limit->second) : std::nullopt});
+      layout.append(call.result);
+      signature += serialize(function) + sign(lowered.calls.back().rank_limit);
+      results.push_back(names_.of(call.result));
     }
-    const auto* function = NODE_AS(WindowFunc, input.layout.to_registers(call.function));
-    spec.calls.push_back({function, registers_of(function->args), register_of(function->aggfilter)});
-    layout.append(call.result);
-    signature += serialize(function);
-    results.push_back(names_.of(call.result));
   }
-  signature += sign(spec.start_offset, spec.end_offset, spec.carried, spec.limited_call, spec.rank_limit);
-  return {assembler_.add(eval::make_window(input.source, spec), signature,
-                         join_text(results) + with_prefix(" ", describe(window.partition, window.order)),
-                         true),
-          layout};
+  return {
+      assembler_.add(
+          eval::make_window(input.source, spec), signature,
+          join_text(results) + with_prefix(" ", describe(window.partition, window.order)), true),
+      layout};
 }
 
 }  // namespace live_views::plan

@@ -20,16 +20,16 @@ engine::IndexSpec index_spec(const op::Join& join, const Layout& layout, bool is
   signature += '|';
   for (const JoinBound& bound : join.bounds) {
     const eval::Comparison test = is_left ? bound.comparison : bound.comparison.commuted();
-    const bool strict = test.comparator == Comparator::less || test.comparator == Comparator::greater;
+    const bool strict =
+        test.comparator == Comparator::less || test.comparator == Comparator::greater;
     // One object tells the index that both bounds sort alike.
     const eval::Comparison& first = join.bounds.front().comparison;
-    const bool sorts_as_first =
-        !spec.bounds.empty() && first.family == test.family && first.collation == test.collation &&
-        (is_left ? first.left_type : first.right_type) == test.left_type;
-    spec.bounds.push_back({layout.at(is_left ? bound.left : bound.right),
-                           test.comparator > Comparator::equal, strict,
-                           sorts_as_first ? spec.bounds.front().order : test.left_order(),
-                           test.cross_order()});
+    const bool sorts_as_first = !spec.bounds.empty() && first.family == test.family &&
+                                first.collation == test.collation &&
+                                (is_left ? first.left_type : first.right_type) == test.left_type;
+    spec.bounds.push_back(
+        {layout.at(is_left ? bound.left : bound.right), test.comparator > Comparator::equal, strict,
+         sorts_as_first ? spec.bounds.front().order : test.left_order(), test.cross_order()});
     signature += sign(spec.bounds.back().column) + test.signature() + ';';
   }
   return spec;
@@ -39,7 +39,8 @@ engine::IndexSpec index_spec(const op::Join& join, const Layout& layout, bool is
 std::unique_ptr<engine::Condition> make_condition(const Expressions& conditions, Layout both,
                                                   const Layout& right, std::string& signature) {
   if (conditions.empty()) return nullptr;
-  for (const auto& [column, position] : right.positions) both.positions[column] = both.width + position;
+  for (const auto& [column, position] : right.positions)
+    both.positions[column] = both.width + position;
   std::vector<eval::Instruction> instructions;
   for (Node* condition : conditions) {
     instructions.push_back({both.to_registers(condition), true});
@@ -60,7 +61,8 @@ std::string Lowering::describe(const std::vector<JoinKey>& keys,
                                const Expressions& conditions) const {
   constexpr std::array kSymbols = {" < ", " <= ", " = ", " >= ", " > ", " <> "};
   std::vector<std::string> parts;
-  for (const JoinKey& key : keys) parts.push_back(names_.of(key.left) + " = " + names_.of(key.right));
+  for (const JoinKey& key : keys)
+    parts.push_back(names_.of(key.left) + " = " + names_.of(key.right));
   for (const auto& [left, right, comparison] : bounds) {
     parts.push_back(names_.of(left) + kSymbols.at(static_cast<std::size_t>(comparison.comparator)) +
                     names_.of(right));

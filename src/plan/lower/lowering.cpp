@@ -12,7 +12,8 @@ List* target_list(const Expressions& expressions) {
     List* list = NIL;
     for (Node* expression : expressions) {
       const auto position = static_cast<AttrNumber>(list_length(list) + 1);
-      list = lappend(list, makeTargetEntry(reinterpret_cast<Expr*>(expression), position, nullptr, false));
+      list = lappend(
+          list, makeTargetEntry(reinterpret_cast<Expr*>(expression), position, nullptr, false));
     }
     return list;
   });
@@ -108,9 +109,10 @@ Stream Lowering::lower(const RelationPtr& node) {
   }
   pg::call([] { check_stack_depth(); });
   const bool is_outside = dataflows_.size() > 1 && !node->free.contains(dataflows_.back().loop);
-  Stream stream = is_outside ? import(node)
-                             : std::visit([&](const auto& operation) { return build(operation, *node); },
-                                          node->operation);
+  Stream stream = is_outside
+                      ? import(node)
+                      : std::visit([&](const auto& operation) { return build(operation, *node); },
+                                   node->operation);
   if (demand(*node).consumers > 1) {
     stream = assembler_.ready(stream, demand(*node).wanted);
     dataflows_.back().streams.emplace(node.get(), stream);
@@ -142,7 +144,8 @@ Stream Lowering::build(const op::Unit& /*unit*/, const Relation& /*node*/) {
 }
 
 Stream Lowering::build(const op::Clock& clock, const Relation& /*node*/) {
-  return {assembler_.add(std::make_shared<ClockSource>(), "now", "", false), layout_of({clock.now})};
+  return {assembler_.add(std::make_shared<ClockSource>(), "now", "", false),
+          layout_of({clock.now})};
 }
 
 Stream Lowering::build(const op::Table& table, const Relation& node) {
@@ -156,7 +159,8 @@ Stream Lowering::build(const op::Table& table, const Relation& node) {
     signature += sign(position, column.type);
   }
   const std::string name = pg::call([&] { return get_rel_name(table.relation); });
-  return {assembler_.add(std::make_shared<TableSource>(table.relation, positions), signature, name, false),
+  return {assembler_.add(std::make_shared<TableSource>(table.relation, positions), signature, name,
+                         false),
           layout};
 }
 
@@ -178,7 +182,8 @@ Stream Lowering::build(const op::Expand& expand, const Relation& node) {
   const Stream input = input_of(node, 0, false);
   const ColumnSet& wanted = demand(node).wanted;
   Layout layout;
-  const engine::Columns passed = layout.take(input.layout, intersection(wanted, node.inputs[0]->columns));
+  const engine::Columns passed =
+      layout.take(input.layout, intersection(wanted, node.inputs[0]->columns));
   Expressions outputs;
   for (const auto& [column, value] : expand.outputs) {
     if (expand.scan != nullptr && !wanted.contains(column)) continue;

@@ -30,7 +30,8 @@ std::string constant_text(const Const* constant) {
 void Names::set(Column column, const std::string& name) {
   constexpr int kLongest = 60;
   const int length = pg_mbcliplen(name.c_str(), static_cast<int>(name.size()), kLongest);
-  names_.try_emplace(column.id, std::cmp_equal(length, name.size()) ? name : name.substr(0, length) + "...");
+  names_.try_emplace(column.id,
+                     std::cmp_equal(length, name.size()) ? name : name.substr(0, length) + "...");
 }
 
 void Names::learn(const Relation& node) {
@@ -49,7 +50,9 @@ void Names::learn(const Relation& node) {
   } else if (const auto* aggregate = node.as<op::Aggregate>()) {
     for (const op::Call& call : aggregate->calls) set(call.result, of(call.function));
   } else if (const auto* window = node.as<op::Window>()) {
-    for (const op::Call& call : window->calls) set(call.result, of(call.function));
+    for (const op::Window::Clause& clause : window->clauses) {
+      for (const op::Call& call : clause.calls) set(call.result, of(call.function));
+    }
   } else if (const auto* join = node.as<op::Join>()) {
     set(join->mark, "matched");
   } else if (const auto* threshold = node.as<op::Threshold>()) {
@@ -84,14 +87,16 @@ std::string Names::of(const Node* expression) const {
     return '(' + of_list(node->args, operator_name(node->opno)) + ')';
   }
   if (const auto* node = NODE_AS(ScalarArrayOpExpr, expression)) {
-    return '(' + of_list(node->args, operator_name(node->opno) + (node->useOr ? "ANY " : "ALL ")) + ')';
+    return '(' + of_list(node->args, operator_name(node->opno) + (node->useOr ? "ANY " : "ALL ")) +
+           ')';
   }
   if (const auto* node = NODE_AS(BoolExpr, expression)) {
     return (node->boolop == NOT_EXPR ? "NOT (" : "(") +
            of_list(node->args, node->boolop == OR_EXPR ? " OR " : " AND ") + ')';
   }
   if (const auto* node = NODE_AS(NullTest, expression)) {
-    return of(pg::as_node(node->arg)) + (node->nulltesttype == IS_NULL ? " IS NULL" : " IS NOT NULL");
+    return of(pg::as_node(node->arg)) +
+           (node->nulltesttype == IS_NULL ? " IS NULL" : " IS NOT NULL");
   }
   std::vector<std::string> read;
   for (const Column column : columns_in(expression)) read.push_back(of(column));

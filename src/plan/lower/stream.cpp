@@ -1,7 +1,5 @@
 #include "plan/lower/stream.hpp"
 
-
-
 #include "engine/shared_operators.hpp"
 #include "engine/union.hpp"
 #include "eval/map.hpp"
@@ -85,7 +83,8 @@ engine::OperatorPtr Assembler::select(const Stream& stream, const engine::Column
   const std::size_t width = stream.source_width();
   if (stream.pending.empty()) {
     if (engine::keeps_all(positions, width)) return stream.source;
-    return add(std::make_shared<engine::Union>(std::vector{stream.source}, std::vector<engine::Columns>{positions}),
+    return add(std::make_shared<engine::Union>(std::vector{stream.source},
+                                               std::vector<engine::Columns>{positions}),
                sign(positions), "", false);
   }
   std::string signature = sign(positions);

@@ -65,8 +65,7 @@ inline std::string sign(std::optional<std::int64_t> number) {
   return number ? std::to_string(*number) + ';' : ";";
 }
 template <class... Parts>
-  requires(sizeof...(Parts) > 1)
-std::string sign(const Parts&... parts) {
+requires(sizeof...(Parts) > 1) std::string sign(const Parts&... parts) {
   return (sign(parts) + ...);
 }
 

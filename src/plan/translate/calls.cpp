@@ -26,7 +26,9 @@ TargetEntry* add_argument(Aggref* call, Column column, bool only_sorts) {
 }
 
 bool depends_on_order(const Aggref* call) {
-  constexpr std::array<Oid, 5> kCollectors = {F_ARRAY_AGG_ANYARRAY, F_ARRAY_AGG_ANYNONARRAY, F_STRING_AGG_TEXT_TEXT, F_STRING_AGG_BYTEA_BYTEA, F_XMLAGG};
+  constexpr std::array<Oid, 5> kCollectors = {F_ARRAY_AGG_ANYARRAY, F_ARRAY_AGG_ANYNONARRAY,
+                                              F_STRING_AGG_TEXT_TEXT, F_STRING_AGG_BYTEA_BYTEA,
+                                              F_XMLAGG};
   return call->aggfnoid >= FirstNormalObjectId || call->aggtype == JSONOID ||
          call->aggtype == JSONBOID || std::ranges::count(kCollectors, call->aggfnoid) > 0;
 }

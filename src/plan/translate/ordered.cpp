@@ -100,35 +100,61 @@ op::Call Translator::window_call(const WindowFunc* original, const Scope& scope,
   }
   call->args = make_list(arguments);
   if (call->aggfilter != nullptr) {
-    call->aggfilter = reinterpret_cast<Expr*>(evaluate(relation, call->aggfilter, scope).reference());
+    call->aggfilter =
+        reinterpret_cast<Expr*>(evaluate(relation, call->aggfilter, scope).reference());
   }
   return {Column::fresh_for(call), pg::as_node(call)};
 }
 
-Rows Translator::window(const WindowAgg* node) {
-  Rows input = translate(node->plan.lefttree);
+// Clauses with the same partition and order must see peers in one order, so they share an operator.
+OpenWindow Translator::open_window(const WindowAgg* node) {
+  const auto* below = NODE_AS(WindowAgg, node->plan.lefttree);
+  OpenWindow open;
+  if (below != nullptr && !below->topWindow) {
+    pg::call([] { check_stack_depth(); });
+    note_init_plans(&below->plan);
+    open = open_window(below);
+    open.input.columns.clear();
+    for (const TargetEntry* entry : pg::Each<TargetEntry>(below->plan.targetlist)) {
+      // A column may be a result that the input does not have yet.
+      const std::optional<Column> named = as_column(bind(entry->expr, open.scope));
+      const bool is_own = IsA(entry->expr, WindowFunc) || IsA(entry->expr, Var);
+      open.input.columns.push_back(is_own ? named.value()
+                                          : evaluate(open.input.relation, entry->expr, open.scope));
+    }
+  } else {
+    open.input = translate(node->plan.lefttree);
+  }
+  Rows& input = open.input;
   const Expressions calls = find_in_node(&node->plan, T_WindowFunc);
-  op::Window window{
-      node,
-      input.grouping(
-          {node->partNumCols, node->partColIdx, node->partOperators, node->partCollations}),
-      window_order(node, plan_.order_of(node), input)};
-  if (window.order.empty() && ignores_peers(node, calls)) {
-    window.order = input.order_within(window.partition);
+  op::Window own{input.grouping({node->partNumCols, node->partColIdx, node->partOperators,
+                                 node->partCollations}),
+                 window_order(node, plan_.order_of(node), input)};
+  if (own.order.empty() && ignores_peers(node, calls))
+    own.order = input.order_within(own.partition);
+  if (open.operation.partition != own.partition || open.operation.order != own.order) {
+    if (!open.operation.clauses.empty()) input.relation = open.close();
+    open.operation = std::move(own);
   }
+
+  op::Window::Clause& clause = open.operation.clauses.emplace_back(op::Window::Clause{node});
   if (node->startOffset != nullptr) {
-    window.start_offset = evaluate(input.relation, node->startOffset, {});
+    clause.start_offset = evaluate(input.relation, node->startOffset, {});
   }
-  if (node->endOffset != nullptr) window.end_offset = evaluate(input.relation, node->endOffset, {});
-  Scope scope{input.columns};
+  if (node->endOffset != nullptr) clause.end_offset = evaluate(input.relation, node->endOffset, {});
+  open.scope = {input.columns};
   for (Node* call : calls) {
-    window.calls.push_back(window_call(NODE_AS(WindowFunc, call), scope, input.relation));
-    scope.calls.push_back({window.calls.back().result, call});
+    clause.calls.push_back(window_call(NODE_AS(WindowFunc, call), open.scope, input.relation));
+    open.scope.calls.push_back({clause.calls.back().result, call});
   }
+  return open;
+}
+
+Rows Translator::window(const WindowAgg* node) {
+  OpenWindow open = open_window(node);
   // A lower window's conditions are repeated in the top one's, since that must see every row.
-  if (node->topWindow) window.rank_limit = rank_limit(node, scope);
-  Rows rows = finish(&node->plan, make_relation(std::move(window), {input.relation}), scope,
-                     input.order);
+  if (node->topWindow) open.operation.rank_limit = rank_limit(node, open.scope);
+  Rows rows = finish(&node->plan, open.close(), open.scope, open.input.order);
   if (!node->topWindow) return rows;
   Scope outputs;
   for (std::size_t index = 0; index < rows.columns.size(); ++index) {

@@ -100,8 +100,8 @@ Rows Translator::scan_rows(const Scan* node, Rows input) {
 
 Rows Translator::generator_scan(const Scan* node, const void* source) {
   RelationPtr input = unit();
-  op::Expand expand{node, range_of(node), resolve(input, bind(source, {})), {},
-                    Column::fresh(INT8OID)};
+  op::Expand expand{
+      node, range_of(node), resolve(input, bind(source, {})), {}, Column::fresh(INT8OID)};
   Scope scope;
   for (const auto& [position, reference] : scanned_columns(node)) {
     expand.outputs.push_back({Column::fresh_for(reference), pg::as_node(reference)});

@@ -41,9 +41,8 @@ Expressions join_single_row(RelationPtr& relation, Rows rows) {
 Node* join_array(RelationPtr& relation, const Rows& rows) {
   const op::Call array = collect_array(rows.columns.front(), rows.order);
   RelationPtr collected = make_relation(op::Aggregate{{}, {}, {array}}, {rows.relation, unit()});
-  const Datum empty = pg::call([&] {
-    return PointerGetDatum(construct_empty_array(get_element_type(array.result.type)));
-  });
+  const Datum empty = pg::call(
+      [&] { return PointerGetDatum(construct_empty_array(get_element_type(array.result.type))); });
   Node* value = array.result.reference();
   const Column result =
       extend(collected, case_when(is_null(value), make_constant(array.result.type, empty), value));

@@ -79,10 +79,10 @@ std::optional<int64> own_slack(const FunctionCall& call, std::size_t index) {
   const bool changes_zone =
       index == 0 ? is_one_of(call.function, {F_TIMESTAMP_TIMESTAMPTZ, F_TIMESTAMPTZ_TIMESTAMP,
                                              F_DATE_TIMESTAMPTZ, F_TIMESTAMPTZ_DATE})
-                 : index == 1 && is_one_of(call.function, {F_DATE_TRUNC_TEXT_TIMESTAMPTZ,
-                                                           F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT,
-                                                           F_TIMEZONE_TEXT_TIMESTAMP,
-                                                           F_TIMEZONE_TEXT_TIMESTAMPTZ});
+                 : index == 1 &&
+                       is_one_of(call.function,
+                                 {F_DATE_TRUNC_TEXT_TIMESTAMPTZ, F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT,
+                                  F_TIMEZONE_TEXT_TIMESTAMP, F_TIMEZONE_TEXT_TIMESTAMPTZ});
   return changes_zone ? std::optional(kZoneSlack) : std::nullopt;
 }
 

@@ -82,10 +82,15 @@ Expressions find_in_node(const Plan* node, NodeTag tag) {
 Rows Translator::translate(const Plan* node) {
   pg::call([] { check_stack_depth(); });
   pg::check_interrupts();
-  for (const SubPlan* init_plan : pg::Each<SubPlan>(node->initPlan)) {
-    for (const int parameter : pg::Each<int>(init_plan->setParam)) init_plans_[parameter] = init_plan;
-  }
+  note_init_plans(node);
   return dispatch(node);
+}
+
+void Translator::note_init_plans(const Plan* node) {
+  for (const SubPlan* init_plan : pg::Each<SubPlan>(node->initPlan)) {
+    for (const int parameter : pg::Each<int>(init_plan->setParam))
+      init_plans_[parameter] = init_plan;
+  }
 }
 
 Rows Translator::dispatch(const Plan* node) {
@@ -163,7 +168,8 @@ Column Translator::evaluate_if(RelationPtr& relation, const void* expression, co
 }
 
 Rows Translator::finish(const Plan* node, RelationPtr relation, const Scope& scope, Order order) {
-  Rows rows{apply_conditions(std::move(relation), bind_all(node->qual, scope)), {}, std::move(order)};
+  Rows rows{
+      apply_conditions(std::move(relation), bind_all(node->qual, scope)), {}, std::move(order)};
   for (const TargetEntry* entry : pg::Each<TargetEntry>(node->targetlist)) {
     rows.columns.push_back(evaluate(rows.relation, entry->expr, scope));
   }

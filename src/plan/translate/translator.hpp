@@ -40,6 +40,16 @@ struct Scope {
   std::vector<Assignment> calls = {};
 };
 
+/// A window operation that may yet take more clauses.
+struct OpenWindow {
+  Rows input;
+  op::Window operation;
+  /// Of the last clause.
+  Scope scope = {};
+
+  RelationPtr close() const { return make_relation(operation, {input.relation}); }
+};
+
 class Translator {
  public:
   explicit Translator(const ServerPlan& plan) : plan_(plan) {}
@@ -48,6 +58,7 @@ class Translator {
 
  private:
   // translator.cpp
+  void note_init_plans(const Plan* node);
   Rows dispatch(const Plan* node);
   Node* bind(const void* expression, const Scope& scope) const;
   Expressions bind_all(const List* expressions, const Scope& scope) const;
@@ -96,6 +107,7 @@ class Translator {
   Node* limit_value(RelationPtr& relation, const Node* expression);
   Rows unique(const Unique* node);
   Rows window(const WindowAgg* node);
+  OpenWindow open_window(const WindowAgg* node);
   op::Call window_call(const WindowFunc* original, const Scope& scope, RelationPtr& relation);
 
   // resolve.cpp
