@@ -5,7 +5,9 @@ import contextlib
 import pytest
 
 from harness.database import temporary_database
-from harness.server import TEST_SETTINGS, temporary_installation, temporary_server
+from harness.server import TEST_SETTINGS, empty_server, temporary_installation, temporary_server
+
+pytest.register_assert_rewrite("operations.shop")
 
 # A hang should fail one test, not stall the suite.
 SETTINGS = {**TEST_SETTINGS, "statement_timeout": "120s"}
@@ -63,3 +65,16 @@ def private_db(private_server):
     with contextlib.ExitStack() as cleanup:
         yield lambda settings=None: cleanup.enter_context(
             temporary_database(private_server(settings)))
+
+
+@pytest.fixture
+def copy_server(installation):
+    """Takes a base backup, not yet started: copy_server(primary, settings, standby=True)."""
+    with contextlib.ExitStack() as cleanup:
+        def copy(primary, settings=None, standby=True):
+            server = cleanup.enter_context(empty_server(installation))
+            server.copy_from(primary, settings or {}, standby)
+            cleanup.callback(server.log.check)
+            return server
+
+        yield copy

@@ -2,13 +2,15 @@
 
 import contextlib
 import itertools
+import os
+import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from psycopg.rows import dict_row
 
-from harness.server import Server
+from harness.server import Server, wait_until
 
 Row = tuple[Any, ...]
 Multiset = Counter[str]
@@ -32,6 +34,12 @@ class Database:
         self.name = name
         self.connection = server.connect(name)
         self._other_sessions: list[Database] = []
+
+    def __enter__(self) -> "Database":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def session(self) -> "Database":
         """Another connection to the same database, closed with this one at the latest."""
@@ -80,6 +88,23 @@ class Database:
         [status] = self.connection.cursor(row_factory=dict_row).execute(
             "SELECT * FROM live_views.status WHERE view = %s::regclass", [view])
         return status
+
+    def worker(self, kind: str) -> int:
+        """The process id of this database's "capture" or "dataflow" worker, once it runs."""
+        find = """SELECT min(pid) FROM pg_stat_activity
+                  WHERE backend_type = 'live_views ' || %s AND datname = current_database()"""
+        wait_until(lambda: self.value(find, [kind]), f"the {kind} worker to start")
+        return int(self.value(find, [kind]))
+
+    @contextlib.contextmanager
+    def stopped_worker(self, kind: str) -> Iterator[None]:
+        worker = self.worker(kind)
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGCONT)
 
     def definition(self, view: str) -> str:
         return str(self.value("SELECT pg_get_viewdef(%s::regclass)", [view])).rstrip(";")

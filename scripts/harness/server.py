@@ -71,18 +71,33 @@ class Server:
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 
     def initialize(self, settings: Settings) -> None:
-        # Whoever reaches the socket is trusted, so only the owner may enter its directory.
-        self.directory.mkdir(mode=0o700)
-        if self._account:
-            os.chown(self.directory, self._account.pw_uid, self._account.pw_gid)
-        initdb = self._spawn("initdb", f"--pgdata={self.data}", f"--username={SUPERUSER}",
-                             "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync")
-        if initdb.wait() != 0:
-            raise RuntimeError(f"initdb failed:\n{self.log.text()}")
-        self.log.path.write_text("")
+        self.make_directory()
+        self.run("initdb", f"--pgdata={self.data}", f"--username={SUPERUSER}", "--auth=trust",
+                 "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync")
         self.configure({"listen_addresses": "", "unix_socket_directories": self.directory,
                         "port": PORT, "log_line_prefix": LINE_PREFIX, "timezone": "UTC",
                         **REQUIRED_SETTINGS, **settings})
+
+    def copy_from(self, primary: "Server", settings: Settings, standby: bool) -> None:
+        """Takes a base backup, in place of initializing."""
+        self.make_directory()
+        self.run("pg_basebackup", f"--pgdata={self.data}", f"--dbname={primary.conninfo()}",
+                 "--checkpoint=fast", "--no-sync", *(["--write-recovery-conf"] if standby else []))
+        self.configure({"unix_socket_directories": self.directory, **settings})
+
+    def make_directory(self, name: str = "") -> Path:
+        """Whoever reaches the socket is trusted, so only the server's account may enter."""
+        directory = self.directory / name
+        directory.mkdir(mode=0o700)
+        if self._account:
+            os.chown(directory, self._account.pw_uid, self._account.pw_gid)
+        return directory
+
+    def run(self, program: str, *arguments: str) -> None:
+        """Runs one of PostgreSQL's programs under the server's account, while the server is off."""
+        if self._spawn(program, *arguments).wait() != 0:
+            raise RuntimeError(f"{program} failed:\n{self.log.text()}")
+        self.log.path.write_text("")
 
     def configure(self, settings: Settings) -> None:
         """Adds settings, which take effect at the next start."""
@@ -148,11 +163,15 @@ class Server:
 
     def _spawn(self, program: str, *arguments: str) -> "subprocess.Popen[bytes]":
         account = self._account
+        environment = _environment_without_libpq()
+        # A sanitizer's runtime must be loaded before the extension that was built with it.
+        if program in ("postgres", "pg_upgrade") and "SERVER_PRELOAD" in environment:
+            environment["LD_PRELOAD"] = environment["SERVER_PRELOAD"]
         with open(self.log.path, "ab") as log:
             return subprocess.Popen(
                 [self.installation.program(program), *arguments], cwd=self.directory,
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True,
-                env=_environment_without_libpq(), user=account.pw_uid if account else None,
+                env=environment, user=account.pw_uid if account else None,
                 group=account.pw_gid if account else None, extra_groups=[] if account else None)
 
     def _postmaster(self) -> int | None:
@@ -188,14 +207,25 @@ def _temporary_directory() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def temporary_installation() -> Iterator[Installation]:
+def temporary_installation(pg_config: str | None = None) -> Iterator[Installation]:
     # By default these signals would end the program without stopping its servers.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     with _temporary_directory() as directory:
-        installation = Installation(directory / "installation")
+        installation = Installation(directory / "installation", pg_config)
         installation.stage()
         yield installation
+
+
+@contextlib.contextmanager
+def empty_server(installation: Installation) -> Iterator[Server]:
+    """A server with no data directory yet."""
+    with _temporary_directory() as directory:
+        server = Server(installation, directory / "server")
+        try:
+            yield server
+        finally:
+            server.stop(immediately=True)
 
 
 @contextlib.contextmanager
@@ -203,8 +233,7 @@ def temporary_server(settings: Settings,
                      installation: Installation | None = None) -> Iterator[Server]:
     with contextlib.ExitStack() as cleanup:
         installation = installation or cleanup.enter_context(temporary_installation())
-        server = Server(installation, cleanup.enter_context(_temporary_directory()) / "server")
-        cleanup.callback(server.stop, immediately=True)
+        server = cleanup.enter_context(empty_server(installation))
         server.initialize(settings)
         server.start()
         yield server

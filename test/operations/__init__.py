@@ -1,0 +1,1 @@
+"""What happens around views in production: migrations, backups, failover, security, faults."""

@@ -1,0 +1,123 @@
+"""Workers come and go with their views, and stand in the way of no command."""
+
+import contextlib
+
+import psycopg
+
+from harness.database import Database, temporary_database
+from harness.server import wait_until
+from operations.shop import (VIEWS, WRITES, assert_maintained, assert_reads_right, assert_right,
+                             create_views, failure, open_shop)
+
+
+def await_no_workers(db):
+    wait_until(lambda: not db.rows(
+        """SELECT FROM pg_stat_activity
+           WHERE backend_type LIKE 'live_views %' AND datname = current_database()
+           UNION ALL SELECT FROM pg_replication_slots WHERE database = current_database()"""),
+        "the workers to end and free their slot")
+
+
+def test_commands_on_a_database_with_workers(db):
+    open_shop(db).close()
+    with Database(db.server) as admin:
+        admin.execute("SET statement_timeout = '20s'")
+        admin.execute(f"CREATE DATABASE copied TEMPLATE {db.name}")
+        db.reconnect()
+        assert_maintained(db)
+        with Database(db.server, "copied") as copy:
+            assert_maintained(copy)
+        admin.execute("ALTER DATABASE copied RENAME TO renamed")
+        with Database(db.server, "renamed") as copy:
+            assert_maintained(copy)
+        admin.execute("SET allow_in_place_tablespaces = on")
+        admin.execute("CREATE TABLESPACE elsewhere LOCATION ''")
+        admin.execute("ALTER DATABASE renamed SET TABLESPACE elsewhere")
+        with Database(db.server, "renamed") as copy:
+            assert_maintained(copy)
+        admin.execute("DROP DATABASE renamed")
+
+
+def test_views_go_on_after_a_drop_of_their_database_fails(db):
+    open_shop(db)
+    with Database(db.server) as admin:
+        admin.execute("SET statement_timeout = '300ms'")
+        failure(admin, f"DROP DATABASE {db.name}")
+    assert_maintained(db)
+
+
+def test_workers_end_with_the_last_view_and_return_with_the_next(db):
+    open_shop(db)
+    db.execute(f"DROP LIVE VIEW {', '.join(VIEWS)}")
+    await_no_workers(db)
+    create_views(db)
+    assert_maintained(db)
+    db.execute("DROP EXTENSION live_views CASCADE")
+    await_no_workers(db)
+    db.execute(WRITES)
+    db.execute("CREATE EXTENSION live_views")
+    create_views(db)
+    assert_maintained(db)
+
+
+def test_views_return_after_their_workers_are_terminated(db):
+    open_shop(db)
+    for kind in ["dataflow", "capture"]:
+        db.server.log.expect("capture worker")
+        db.execute("SELECT pg_terminate_backend(%s, 10000)", [db.worker(kind)])
+        db.execute(WRITES)
+        assert_maintained(db)
+
+
+def test_many_databases_across_a_clean_restart(private_server):
+    server = private_server()
+    with contextlib.ExitStack() as cleanup:
+        databases = [open_shop(cleanup.enter_context(temporary_database(server)))
+                     for _ in range(8)]
+        for db in databases:
+            db.execute(WRITES)
+        server.restart()
+        assert "database system is shut down" in server.log.text()
+        for db in databases:
+            db.reconnect()
+            assert_maintained(db)
+
+
+def test_pause_and_resume(db):
+    open_shop(db)
+    db.execute("SELECT live_views.pause('revenue')")
+    wait_until(lambda: db.status("revenue")["state"] == "paused", "the pause")
+    before = db.multiset("TABLE revenue")
+    db.execute(WRITES)
+    assert_reads_right(db)
+    assert db.multiset("TABLE grand_total") == db.multiset(
+        f"SELECT sum(total) FROM ({VIEWS['revenue']}) AS revenue")
+    assert_right(db, ["large_orders"])
+    with db.setting("live_views.max_staleness", -1):
+        assert db.multiset("TABLE revenue") == before
+    db.execute("SELECT live_views.resume('revenue')")
+    assert_maintained(db)
+
+
+def test_a_replaced_query_keeps_grants_indexes_and_dependents(db):
+    open_shop(db)
+    db.execute("CREATE UNIQUE INDEX revenue_key ON revenue (region);"
+               "GRANT SELECT ON revenue TO pg_monitor")
+    reader = db.session()
+    query = """SELECT upper(region) AS region, count(*) AS orders, sum(-amount) AS total,
+                      max(amount) AS largest, min(amount) AS smallest
+               FROM orders JOIN customers ON customers.id = customer GROUP BY 1"""
+    db.execute(f"CREATE OR REPLACE LIVE VIEW revenue AS {query}")
+    reader.assert_read_equals_query("revenue", query)
+    reader.assert_read_equals_query("grand_total", f"SELECT sum(total) FROM ({query}) AS q")
+    assert_maintained(db)
+    db.assert_stored_equals_query("revenue", query)
+    assert db.value("SELECT has_table_privilege('pg_monitor', 'revenue', 'SELECT')")
+    db.execute("SET enable_seqscan = off")
+    assert db.rows("SELECT region FROM revenue WHERE region = 'REGION 1'") == [("REGION 1",)]
+
+    failure(db, "CREATE OR REPLACE LIVE VIEW revenue AS SELECT 1 AS region",
+            psycopg.errors.InvalidTableDefinition)
+    db.execute(f"BEGIN; CREATE OR REPLACE LIVE VIEW revenue AS {query} HAVING false; ROLLBACK")
+    db.execute(WRITES)
+    db.assert_stored_equals_query("revenue", query)
