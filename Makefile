@@ -2,7 +2,8 @@ PG_CONFIG ?= pg_config
 
 EXTENSION = live_views
 MODULE_big = live_views
-VERSION_SCRIPT = build/live_views--0.1.0.sql
+EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" live_views.control)
+VERSION_SCRIPT = build/live_views--$(EXTENSION_VERSION).sql
 DATA_built = $(VERSION_SCRIPT)
 REGRESS = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=live_views

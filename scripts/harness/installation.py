@@ -19,6 +19,10 @@ class Installation:
         self._bindir = self._staged(self._directory("--bindir"))
 
     def stage(self) -> None:
+        self.copy_postgresql()
+        self.install_extension()
+
+    def copy_postgresql(self) -> None:
         directories = {self._directory(name) for name in ("--bindir", "--pkglibdir", "--sharedir")}
         # A relocatable build keeps the libraries that its programs need beside them.
         directories |= {path for path in [self._directory("--bindir").parent / "lib"]
@@ -26,7 +30,6 @@ class Installation:
         for source in directories:
             if not directories.intersection(source.parents):
                 shutil.copytree(source, self._staged(source), symlinks=True, ignore=_NOT_NEEDED)
-        self.install_extension()
 
     def install_extension(self) -> None:
         """Builds the extension if it is out of date, and installs it."""

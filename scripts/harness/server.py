@@ -48,6 +48,12 @@ def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) 
         time.sleep(0.02)
 
 
+def private_memory(pid: int, field: str = "RssAnon") -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    status = dict(line.split(":", 1) for line in lines)
+    return int(status[field].split()[0]) * 1024
+
+
 def _is_running(pid: int) -> bool:
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
@@ -198,7 +204,7 @@ def make_temporary_directory() -> Path:
 
 
 @contextlib.contextmanager
-def _temporary_directory() -> Iterator[Path]:
+def temporary_directory() -> Iterator[Path]:
     directory = make_temporary_directory()
     try:
         yield directory
@@ -211,7 +217,7 @@ def temporary_installation(pg_config: str | None = None) -> Iterator[Installatio
     # By default these signals would end the program without stopping its servers.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
-    with _temporary_directory() as directory:
+    with temporary_directory() as directory:
         installation = Installation(directory / "installation", pg_config)
         installation.stage()
         yield installation
@@ -220,7 +226,7 @@ def temporary_installation(pg_config: str | None = None) -> Iterator[Installatio
 @contextlib.contextmanager
 def empty_server(installation: Installation) -> Iterator[Server]:
     """A server with no data directory yet."""
-    with _temporary_directory() as directory:
+    with temporary_directory() as directory:
         server = Server(installation, directory / "server")
         try:
             yield server

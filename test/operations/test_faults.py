@@ -8,18 +8,13 @@ import psycopg
 import pytest
 
 from harness.database import Database
-from harness.server import wait_until
+from harness.server import private_memory, wait_until
 from operations.shop import (WRITES, assert_maintained, assert_reads_right, assert_right, failure,
                              open_shop)
 
 MEGABYTE = 1 << 20
 without_sanitizer = pytest.mark.skipif("SERVER_PRELOAD" in os.environ,
                                        reason="a sanitizer changes the use of memory")
-
-
-def private_memory(pid, field="RssAnon"):
-    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status[field].split()[0]) * 1024
 
 
 def await_state(db, view, state):

@@ -1,0 +1,49 @@
+# Packages, and the runs that precede a release.
+
+RELEASE = live_views-$(EXTENSION_VERSION)
+CONDA_VERSIONS = 16 17 18
+pg_config_of = $$(scripts/install-postgresql $(1))
+
+.PHONY: dist deb test-all test-newest test-slow test-asserts test-sanitizers test-packages soak
+
+dist:
+	@mkdir -p build
+	git archive --prefix=$(RELEASE)/ --output=build/$(RELEASE).zip HEAD
+
+deb: packages-build
+	@scripts/install-packages deb
+	@mkdir -p build
+	scripts/make-deb $(EXTENSION_VERSION) build
+
+test-all: test $(CONDA_VERSIONS:%=test-on-%)
+
+test-on-%:
+	$(MAKE) test-sql test-python PG_CONFIG=$(call pg_config_of,$*)
+
+# What differs most between versions, and an upgrade to the newest.
+test-newest:
+	NEW_PG_CONFIG=$(call pg_config_of,$(lastword $(CONDA_VERSIONS))) \
+		$(MAKE) test-python PYTEST_OPTIONS='-k pg_upgrade'
+	$(MAKE) test-sql test-python PG_CONFIG=$(call pg_config_of,$(lastword $(CONDA_VERSIONS))) \
+		PYTEST_OPTIONS='-k "test_cases or test_schema_changes or test_security"'
+
+test-slow:
+	$(MAKE) test-python PYTEST_OPTIONS='-m slow'
+
+test-asserts: export OBJ_DIR = build/asserts
+test-asserts: test-on-asserts
+
+# The server frees nothing when it exits, so leaks cannot be told from that.
+test-sanitizers: export ASAN_OPTIONS = detect_leaks=0:abort_on_error=1
+test-sanitizers: export SERVER_PRELOAD = $(foreach library,libasan.so libstdc++.so,$(shell \
+	g++ -print-file-name=$(library)))
+test-sanitizers:
+	$(MAKE) test-sql test-python OBJ_DIR=build/sanitizers \
+		EXTRA_CXXFLAGS='-O1 -fsanitize=address,undefined' \
+		SHLIB_LINK='-lstdc++ -fsanitize=address,undefined'
+
+test-packages: packages-test dist deb
+	$(RUN_PYTHON) test/packages.py build/$(RELEASE).zip build/postgresql-*_$(EXTENSION_VERSION)_*.deb
+
+soak: extension
+	$(RUN_PYTHON) test/soak.py $(SOAK_OPTIONS)
