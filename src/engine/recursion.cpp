@@ -38,18 +38,16 @@ std::size_t Recursion::Equality::operator()(Row row) const {
 
 bool Recursion::Equality::operator()(Row left, Row right) const {
   return std::ranges::all_of(key, [&](const GroupColumn& part) {
-    const Value one = left[part.column];
-    const Value other = right[part.column];
-    return one == other || (part.equivalence && !one.is_null() && !other.is_null() &&
-                            part.equivalence->equal(one, other));
+    return part.equal(left[part.column], right[part.column]);
   });
 }
 
 Recursion::Recursion(std::vector<OperatorPtr> inputs, LoopBody body,
-                     std::optional<GroupKey> distinct)
+                     std::optional<GroupKey> distinct, bool shows_depth)
     : Operator(std::move(inputs)),
       body_(std::move(body)),
       distinct_(distinct.has_value()),
+      shows_depth_(shows_depth),
       candidates_(0, Equality{distinct.value_or(GroupKey())},
                   Equality{distinct.value_or(GroupKey())}),
       operators_(operators_under(std::make_shared<Feedback>(body_.result, levels_))) {}
@@ -147,11 +145,12 @@ void Recursion::choose(Depth depth, Row row, Delta& output) {
 }
 
 void Recursion::publish(Depth depth, Change change, Delta& output) {
-  output.append(change.row, change.weight);
   builder_.start(change.row.columns() + 1);
   builder_.add_all(change.row);
   builder_.add(Value::of_integer(depth));
-  body_.working_table->pending().append(builder_.finish(), change.weight);
+  const Row with_depth = builder_.finish();
+  output.append(shows_depth_ ? with_depth : change.row, change.weight);
+  body_.working_table->pending().append(with_depth, change.weight);
 }
 
 }  // namespace live_views::engine

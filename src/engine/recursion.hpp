@@ -32,8 +32,9 @@ class Recursion final : public Operator {
   /// A deeper recursion is taken to be endless, and throws.
   static constexpr std::int64_t kMaxDepth = 2'000'000;
 
-  /// `distinct` is set for UNION, and names every column.
-  Recursion(std::vector<OperatorPtr> inputs, LoopBody body, std::optional<GroupKey> distinct);
+  /// `distinct` is set for UNION, and names every column. `shows_depth` adds a last column.
+  Recursion(std::vector<OperatorPtr> inputs, LoopBody body, std::optional<GroupKey> distinct,
+            bool shows_depth);
 
   std::string name() const override { return "Recursion"; }
   std::string cost() const override { return "the rows derived from it"; }
@@ -83,6 +84,7 @@ class Recursion final : public Operator {
 
   LoopBody body_;
   bool distinct_;
+  bool shows_depth_;
   RowMap<Candidates, Equality, Equality> candidates_;
   std::map<Depth, Level> levels_;
   std::vector<OperatorPtr> operators_;

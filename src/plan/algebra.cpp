@@ -72,6 +72,15 @@ RelationPtr union_by_name(std::vector<RelationPtr> inputs) {
   return make_relation(std::move(all), std::move(inputs));
 }
 
+void extend_where(RelationPtr& relation, Node* guard,
+                  const std::function<void(RelationPtr&)>& add) {
+  if (guard == nullptr || has_placeholder(guard)) return add(relation);
+  Node* passes = extend(relation, is_true(guard)).reference();
+  RelationPtr chosen = filter(relation, {passes});
+  add(chosen);
+  relation = union_by_name({chosen, filter(relation, {negation(passes)})});
+}
+
 RelationPtr join(RelationPtr left, RelationPtr right, op::Join operation) {
   if (operation.kind == JoinKind::inner) {
     if (left->as<op::Unit>() != nullptr) return filter(std::move(right), operation.conditions);

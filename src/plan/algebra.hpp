@@ -23,6 +23,10 @@ Columns rename(RelationPtr& relation, const Columns& columns);
 /// Columns that only some inputs have are NULL in the rows of the others.
 RelationPtr union_by_name(std::vector<RelationPtr> inputs);
 
+/// Lets `add` put columns only on the rows for which `guard`, if not null, is true. The other rows
+/// have NULLs there.
+void extend_where(RelationPtr& relation, Node* guard, const std::function<void(RelationPtr&)>& add);
+
 RelationPtr join(RelationPtr left, RelationPtr right, op::Join operation);
 /// The inner join, and the anti join padded with NULLs. The operation's kind is ignored.
 RelationPtr left_join(const RelationPtr& left, const RelationPtr& right, op::Join operation);

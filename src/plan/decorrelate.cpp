@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "plan/failures.hpp"
+
 namespace live_views::plan {
 namespace {
 
@@ -33,6 +35,14 @@ Expressions substitute_all(const Expressions& expressions, const Tagged& input) 
   Expressions substituted;
   for (Node* expression : expressions) substituted.push_back(substitute(expression, input.tags));
   return substituted;
+}
+
+/// The operation on top of the input, whose tags it keeps.
+Tagged stacked(Operation operation, Tagged input, RelationPtr second = nullptr) {
+  std::vector<RelationPtr> inputs{input.relation};
+  if (second) inputs.push_back(std::move(second));
+  input.relation = make_relation(std::move(operation), std::move(inputs));
+  return input;
 }
 
 /// Pushes the domain down until it reaches relations that do not depend on it, or an equality that
@@ -72,6 +82,26 @@ class Decorrelator {
     return {join(values.relation, input.relation, std::move(operation)), values.tags};
   }
 
+  /// Leaves only the rows whose tags are in the domain.
+  Tagged asked_for(Tagged input) const {
+    if (!input.has_other_tags) return input;
+    const Tagged values = domain_(tagged_parameters(input));
+    op::Join operation{JoinKind::semi};
+    add_common_tags(operation.keys, input, values);
+    return {join(input.relation, values.relation, std::move(operation)), input.tags};
+  }
+
+  /// For a node that computes something from each row.
+  Tagged input_to_evaluate(const Relation& node) {
+    const Tagged input = push(node.inputs[0], parameters_of(node));
+    return may_fail_itself(node) ? asked_for(input) : input;
+  }
+
+  void apply_condition(Tagged& input, Node* condition) const {
+    if (may_fail(condition)) input = asked_for(input);
+    input.relation = filter(input.relation, {substitute(condition, input.tags)});
+  }
+
   /// Takes `expression = parameter` as the parameter's definition. A new outer value then finds
   /// its rows ready, instead of having them computed.
   bool define_parameter(Node* condition, Tagged& input) const {
@@ -88,6 +118,7 @@ class Decorrelator {
       input.relation = filter(input.relation, {negation(is_null(tag.reference()))});
       tag.type = parameter->type;
       input.tags.emplace(*parameter, tag);
+      input.has_other_tags = true;
       return true;
     }
     return false;
@@ -107,41 +138,44 @@ class Decorrelator {
     Tagged input = push(lowest->inputs[0]);
     Expressions waiting;
     for (Node* condition : conditions) {
-      if (has_tags(input, parameters_in(condition))) {
-        input.relation = filter(input.relation, {substitute(condition, input.tags)});
+      if (has_tags(input, parameters_in(condition)) && (waiting.empty() || !may_fail(condition))) {
+        apply_condition(input, condition);
       } else if (!define_parameter(condition, input)) {
         waiting.push_back(condition);
       }
     }
     input = cover(input, parameters_of(node));
-    return {filter(input.relation, substitute_all(waiting, input)), input.tags};
+    for (Node* condition : waiting) apply_condition(input, condition);
+    return input;
   }
 
   Tagged push_into(op::Extend operation, const Relation& node) {
-    const Tagged input = push(node.inputs[0], parameters_of(node));
+    const Tagged input = input_to_evaluate(node);
     for (Assignment& each : operation.assignments) each.value = substitute(each.value, input.tags);
-    return {make_relation(std::move(operation), {input.relation}), input.tags};
+    return stacked(std::move(operation), input);
   }
 
   Tagged push_into(op::Expand operation, const Relation& node) {
-    const Tagged input = push(node.inputs[0], parameters_of(node));
+    const Tagged input = input_to_evaluate(node);
     operation.source = substitute(operation.source, input.tags);
-    return {make_relation(std::move(operation), {input.relation}), input.tags};
+    return stacked(std::move(operation), input);
   }
 
   Tagged push_into(op::Union operation, const Relation& node) {
     const ColumnSet wanted = parameters_of(node);
     std::vector<RelationPtr> inputs;
+    bool has_other_tags = false;
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       const Tagged input = push(node.inputs[index], wanted);
       inputs.push_back(input.relation);
+      has_other_tags = has_other_tags || input.has_other_tags;
       for (const auto& entry : input.tags) operation.branches[index].emplace_back(entry.second);
     }
     ColumnMap<Column> tags;
     for (const Column parameter : wanted) {
       tags.emplace(parameter, operation.outputs.emplace_back(parameter.twin()));
     }
-    return {make_relation(std::move(operation), std::move(inputs)), tags};
+    return {make_relation(std::move(operation), std::move(inputs)), tags, has_other_tags};
   }
 
   Tagged push_into(op::Join operation, const Relation& node) {
@@ -152,28 +186,27 @@ class Decorrelator {
     const bool on_right = operation.kind == JoinKind::inner && right.tags.size() > left.tags.size();
     Tagged& carrier = on_right ? right : left;
     carrier = cover(carrier, wanted);
+    if (may_fail_itself(node)) carrier = asked_for(carrier);
     add_common_tags(operation.keys, left, right);
     operation.conditions = substitute_all(operation.conditions, carrier);
-    return {join(left.relation, right.relation, std::move(operation)), carrier.tags};
+    return {join(left.relation, right.relation, std::move(operation)), carrier.tags,
+            carrier.has_other_tags};
   }
 
   Tagged push_into(op::Threshold operation, const Relation& node) {
     const Tagged rows = push(node.inputs[0], parameters_of(node));
     const Tagged bounds = push(node.inputs[1]);
     add_common_tags(operation.keys, rows, bounds);
-    return {make_relation(std::move(operation), {rows.relation, bounds.relation}), rows.tags};
+    return stacked(std::move(operation), rows, bounds.relation);
   }
 
   Tagged push_into(op::Aggregate operation, const Relation& node) {
     const Tagged input = push(node.inputs[0], parameters_of(node));
     group_by_tags(operation.key, input);
-    std::vector<RelationPtr> inputs{input.relation};
-    if (node.inputs.size() == 2) {
-      const Tagged required = push(node.inputs[1], parameters_of(node));
-      append_tags(operation.required_key, required);
-      inputs.push_back(required.relation);
-    }
-    return {make_relation(std::move(operation), std::move(inputs)), input.tags};
+    if (node.inputs.size() == 1) return stacked(std::move(operation), input);
+    const Tagged required = push(node.inputs[1], parameters_of(node));
+    append_tags(operation.required_key, required);
+    return stacked(std::move(operation), input, required.relation);
   }
 
   Tagged push_into(op::SetOperation operation, const Relation& node) {
@@ -181,30 +214,25 @@ class Decorrelator {
     const Tagged right = push(node.inputs[1], parameters_of(node));
     group_by_tags(operation.key, left);
     append_tags(operation.right, right);
-    return {make_relation(std::move(operation), {left.relation, right.relation}), left.tags};
+    return stacked(std::move(operation), left, right.relation);
   }
 
   Tagged push_into(op::TopK operation, const Relation& node) {
     const Tagged input = push(node.inputs[0]);
     group_by_tags(operation.group, input);
-    return {make_relation(std::move(operation), {input.relation}), input.tags};
+    return stacked(std::move(operation), input);
   }
 
   Tagged push_into(op::Window operation, const Relation& node) {
     const Tagged input = push(node.inputs[0]);
     group_by_tags(operation.partition, input);
-    return {make_relation(std::move(operation), {input.relation}), input.tags};
+    return stacked(std::move(operation), input);
   }
 
   Tagged push_into(op::Recursion operation, const Relation& node) {
     const ColumnSet wanted = parameters_of(node);
     // Only values that are asked for start a recursion: others could be costly or never end.
-    Tagged seed = push(node.inputs[0], wanted);
-    const Tagged values = domain_(wanted);
-    op::Join asked_for{JoinKind::semi};
-    add_common_tags(asked_for.keys, seed, values);
-    seed.relation = join(seed.relation, values.relation, std::move(asked_for));
-
+    const Tagged seed = asked_for(push(node.inputs[0], wanted));
     const auto widen = [&](const RelationPtr& part) {
       const auto* table = part->as<op::WorkingTable>();
       if (table == nullptr || table->loop != operation.loop) return part;
@@ -220,7 +248,7 @@ class Decorrelator {
     for (const auto& entry : step.tags) {
       operation.derived.insert(operation.derived.end() - 1, entry.second);
     }
-    return {make_relation(std::move(operation), {seed.relation, step.relation}), seed.tags};
+    return stacked(std::move(operation), seed, step.relation);
   }
 
   Tagged push_into(op::WorkingTable operation, const Relation& node) const {

@@ -8,11 +8,12 @@
 namespace live_views::plan {
 
 /// For each value of the parameters that the outer relation holds, the rows with that tag are
-/// exact. Rows with other tags may be present, and mean nothing.
+/// exact. Rows with other tags mean nothing.
 struct Tagged {
   RelationPtr relation;
   /// From a parameter to the column that holds its value.
   ColumnMap<Column> tags = {};
+  bool has_other_tags = false;
 };
 
 /// The distinct values that `outer` has for some parameters, under new names.

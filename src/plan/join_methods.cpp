@@ -1,6 +1,7 @@
 #include "plan/join_methods.hpp"
 
 #include "plan/algebra.hpp"
+#include "plan/failures.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -58,13 +59,17 @@ class JoinPlanner {
   }
 
   void classify(Node* condition) {
+    const auto* test = NODE_AS(OpExpr, condition);
+    const std::optional<Operands> operands = split(test);
+    const bool is_one_sided = reads_only(condition, left_) || reads_only(condition, right_);
+    if (operands && !is_one_sided && eval::is_identity(test))
+      return add_key(operands->left, operands->right);
+    // Keys and bounds are computed for all rows, and a condition only for those whose keys match.
+    if (!join_.keys.empty() && may_fail(condition)) return join_.conditions.push_back(condition);
     // An outer join cannot filter by a condition on one side, but can use its result as a key.
     if (reads_only(condition, left_)) return add_key(condition, boolean_constant(true));
     if (reads_only(condition, right_)) return add_key(boolean_constant(true), condition);
     if (add_not_distinct_key(condition)) return;
-    const auto* test = NODE_AS(OpExpr, condition);
-    const std::optional<Operands> operands = split(test);
-    if (operands && eval::is_identity(test)) return add_key(operands->left, operands->right);
     join_.conditions.push_back(condition);
     if (operands && !add_hashed_key(test, *operands)) note_inequalities(test, *operands);
   }

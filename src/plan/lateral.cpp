@@ -1,6 +1,7 @@
 #include "plan/lateral.hpp"
 
 #include "plan/decorrelate.hpp"
+#include "plan/failures.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -27,7 +28,7 @@ RelationPtr lift_conditions(const RelationPtr& node, const ColumnSet& outer, Exp
   if (const auto* own = node->as<op::Filter>()) {
     RelationPtr input = lift_conditions(node->inputs[0], outer, lifted);
     for (Node* condition : own->conditions) {
-      if (overlaps(columns_in(condition), outer)) {
+      if (overlaps(columns_in(condition), outer) || (!lifted.empty() && may_fail(condition))) {
         lifted.push_back(condition);
       } else {
         input = filter(input, {condition});
@@ -35,6 +36,7 @@ RelationPtr lift_conditions(const RelationPtr& node, const ColumnSet& outer, Exp
     }
     return input;
   }
+  if (may_fail_itself(*node)) return node;
   const std::optional<std::size_t> side =
       node->as<op::Extend>() != nullptr ? 0 : only_dependent_side(*node, outer);
   return side ? with_input(*node, *side, lift_conditions(node->inputs[*side], outer, lifted))

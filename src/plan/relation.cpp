@@ -46,7 +46,10 @@ struct Produced {
   void operator()(const op::Window& window) const {
     for (const auto& clause : window.clauses) add_results(columns, clause.calls);
   }
-  void operator()(const op::Recursion& recursion) const { add_keys(columns, recursion.columns); }
+  void operator()(const op::Recursion& recursion) const {
+    add_keys(columns, recursion.columns);
+    columns.insert(recursion.depth);
+  }
   void operator()(const op::WorkingTable& table) const { add_all(columns, table.columns); }
   void operator()(const auto& /*other*/) const {}
 };

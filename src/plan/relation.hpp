@@ -26,14 +26,16 @@ struct SortBy {
   Oid ordering;
   Oid collation = InvalidOid;
   bool nulls_first = false;
-  /// The order in which a function returned its rows, which the query does not ask for.
-  bool incidental = false;
 
   bool operator==(const SortBy&) const = default;
 };
 
 using Grouping = std::vector<GroupBy>;
 using Order = std::vector<SortBy>;
+
+inline bool is_grouped_by(const Grouping& key, Column column) {
+  return std::ranges::count(key, column, &GroupBy::column) > 0;
+}
 
 struct Assignment {
   Column column;
@@ -174,6 +176,8 @@ struct Recursion {
   bool distinct;
   /// The recursive term's columns, and then the depth that they came from.
   Columns derived;
+  /// The iteration that gave a row.
+  Column depth;
 };
 
 struct WorkingTable {

@@ -246,14 +246,17 @@ Stream Lowering::build(const op::Recursion& recursion, const Relation& node) {
   inner.body.result = result;
   inputs.insert(inputs.end(), inner.imported.begin(), inner.imported.end());
 
-  const Layout layout = layout_of(columns);
-  std::string signature = "recursion";
+  Layout layout = layout_of(columns);
+  const bool shows_depth = demand(node).wanted.contains(recursion.depth);
+  if (shows_depth) layout.append(recursion.depth);
+  std::string signature = sign(shows_depth);
   std::optional<engine::GroupKey> distinct;
   if (recursion.distinct) distinct = lower_grouping(recursion.columns, layout, signature);
   signature += sign_body(inner.body);
-  return {assembler_.add(std::make_shared<engine::Recursion>(inputs, inner.body, distinct),
-                         signature, recursion.distinct ? "UNION" : "UNION ALL", true),
-          layout};
+  return {
+      assembler_.add(std::make_shared<engine::Recursion>(inputs, inner.body, distinct, shows_depth),
+                     signature, recursion.distinct ? "UNION" : "UNION ALL", true),
+      layout};
 }
 
 Stream Lowering::build(const op::WorkingTable& table, const Relation& /*node*/) {

@@ -1,5 +1,6 @@
 // Plan nodes whose result depends on the order of their input.
 
+#include "eval/not_incremental.hpp"
 #include "plan/translate/translator.hpp"
 
 namespace live_views::plan {
@@ -64,12 +65,34 @@ Node* Translator::limit_value(RelationPtr& relation, const Node* expression) {
   return evaluate(relation, expression, {}).reference();
 }
 
+bool Translator::streams_recursion(const Plan* node) const {
+  if (node == nullptr || IsA(node, Sort) || IsA(node, Agg) || IsA(node, Hash)) return false;
+  if (const auto* scan = NODE_AS(CteScan, node)) return streams_recursion(subplan(scan->ctePlanId));
+  if (const auto* scan = NODE_AS(SubqueryScan, node)) return streams_recursion(scan->subplan);
+  if (const auto* append = NODE_AS(Append, node)) {
+    for (const Plan* child : pg::Each<Plan>(append->appendplans)) {
+      if (streams_recursion(child)) return true;
+    }
+  }
+  return IsA(node, RecursiveUnion) || streams_recursion(node->lefttree) ||
+         streams_recursion(node->righttree);
+}
+
 Rows Translator::limit(const Limit* node) {
+  // The executor would stop such a recursion early, and nothing else may ever end it.
+  if (node->limitCount != nullptr && streams_recursion(node->plan.lefttree)) {
+    throw eval::NotIncremental("LIMIT without ORDER BY over a recursive query");
+  }
   Rows rows = translate(node->plan.lefttree);
   op::TopK top{{}, rows.order, limit_value(rows.relation, node->limitCount)};
   top.offset = limit_value(rows.relation, node->limitOffset);
   top.with_ties = node->limitOption == LIMIT_OPTION_WITH_TIES;
-  if (top.with_ties) std::erase_if(top.order, [](const SortBy& part) { return part.incidental; });
+  if (top.with_ties) {
+    // Where the planner found no need to sort, the rows may still have an order of their own.
+    const Grouping tied = rows.grouping(
+        {node->uniqNumCols, node->uniqColIdx, node->uniqOperators, node->uniqCollations});
+    std::erase_if(top.order, [&](const SortBy& part) { return !is_grouped_by(tied, part.column); });
+  }
   return {make_relation(std::move(top), {rows.relation}), rows.columns, rows.order};
 }
 
@@ -77,9 +100,7 @@ Rows Translator::unique(const Unique* node) {
   const Rows rows = translate(node->plan.lefttree);
   const Grouping key =
       rows.grouping({node->numCols, node->uniqColIdx, node->uniqOperators, node->uniqCollations});
-  const auto is_key = [&](Column column) {
-    return std::ranges::count(key, column, &GroupBy::column) > 0;
-  };
+  const auto is_key = [&](Column column) { return is_grouped_by(key, column); };
   Order within_group = rows.order;
   std::erase_if(within_group, [&](const SortBy& part) { return is_key(part.column); });
   if (within_group.empty() && std::ranges::all_of(rows.columns, is_key)) {

@@ -1,6 +1,7 @@
 // Joins the values that an expression takes from subqueries and from the clock to its rows.
 
 #include "plan/decorrelate.hpp"
+#include "plan/failures.hpp"
 #include "plan/translate/time.hpp"
 #include "plan/translate/translator.hpp"
 
@@ -30,6 +31,11 @@ bool is_computation(Node* node) {
     case T_SQLValueFunction: return true;
     default: return false;
   }
+}
+
+/// A guard that also asks for `condition`, which it evaluates only where the old one holds.
+Node* narrow_guard(Node* guard, Node* condition) {
+  return guard == nullptr ? condition : case_when(guard, condition, boolean_constant(false));
 }
 
 bool returns_at_most_one_row(const Plan* plan) {
@@ -78,10 +84,10 @@ RelationPtr Translator::apply_conditions(RelationPtr relation, const Expressions
   return relation;
 }
 
-Node* Translator::resolve(RelationPtr& relation, Node* expression) {
+Node* Translator::resolve(RelationPtr& relation, Node* expression, Node* guard) {
   return pg::rewrite(expression, [&](Node* node) -> Node* {
     if (!is_dynamic(node)) return node;
-    if (const Column mark = Column::fresh(BOOLOID); add_threshold(relation, node, mark)) {
+    if (const Column mark = Column::fresh(BOOLOID); add_threshold(relation, node, mark, guard)) {
       return mark.reference();
     }
     if (is_computation(node) && is_bound(node) && columns_in(node).empty()) {
@@ -92,8 +98,40 @@ Node* Translator::resolve(RelationPtr& relation, Node* expression) {
       relation = join(relation, shared, {JoinKind::inner});
       return column.reference();
     }
-    return IsA(node, SubPlan) || is_shared_value(node) ? resolve_in_place(relation, node) : nullptr;
+    if (const auto* subplan = NODE_AS(SubPlan, node)) return subquery(relation, subplan, guard);
+    return is_shared_value(node) ? resolve_in_place(relation, node)
+                                 : resolve_in_turn(relation, node, guard);
   });
+}
+
+Node* Translator::resolve_in_turn(RelationPtr& relation, Node* expression, Node* guard) {
+  const auto resolve_part = [&](auto*& part, Node* own_guard) {
+    Node* resolved = resolve(relation, pg::as_node(part), own_guard);
+    part = reinterpret_cast<std::remove_reference_t<decltype(part)>>(resolved);
+    return resolved;
+  };
+  if (IsA(expression, CaseExpr)) {
+    CaseExpr* choice = copy_of(NODE_AS(CaseExpr, expression));
+    resolve_part(choice->arg, guard);
+    for (CaseWhen* branch : pg::Each<CaseWhen>(choice->args)) {
+      Node* taken = is_true(resolve_part(branch->expr, guard));
+      resolve_part(branch->result, narrow_guard(guard, taken));
+      guard = narrow_guard(guard, negation(taken));
+    }
+    resolve_part(choice->defresult, guard);
+    return pg::as_node(choice);
+  }
+  if (!IsA(expression, BoolExpr) && !IsA(expression, CoalesceExpr)) return nullptr;
+  Node* copy = copy_of(expression);
+  const auto* logic = NODE_AS(BoolExpr, copy);
+  List* parts = logic != nullptr ? logic->args : NODE_AS(CoalesceExpr, copy)->args;
+  for (int index = 0; index < list_length(parts); ++index) {
+    Node* part = resolve_part(parts->elements[index].ptr_value, guard);
+    const bool is_or = logic != nullptr && logic->boolop == OR_EXPR;
+    guard = narrow_guard(
+        guard, logic == nullptr ? is_null(part) : negation(is_true(is_or ? part : negation(part))));
+  }
+  return copy;
 }
 
 Node* Translator::resolve_in_place(RelationPtr& relation, Node* expression) {
@@ -107,7 +145,8 @@ Node* Translator::resolve_in_place(RelationPtr& relation, Node* expression) {
   });
 }
 
-bool Translator::add_threshold(RelationPtr& relation, Node* test, std::optional<Column> mark) {
+bool Translator::add_threshold(RelationPtr& relation, Node* test, std::optional<Column> mark,
+                               Node* guard) {
   if (!IsA(test, OpExpr) || !is_dynamic(test)) return false;
   if (Node* separated = separate_clock(test)) test = separated;
   const auto* operands = NODE_AS(OpExpr, test);
@@ -120,12 +159,15 @@ bool Translator::add_threshold(RelationPtr& relation, Node* test, std::optional<
         !overlaps(columns_in(value), relation->columns)) {
       continue;
     }
-    value = resolve(relation, value);
-    op::Threshold threshold{
-        {}, {compute(relation, value), {}, side == 1 ? *comparison : comparison->commuted()}, mark};
+    value = resolve(relation, value, guard);
+    op::Threshold threshold{{}, {{}, {}, side == 1 ? *comparison : comparison->commuted()}, mark};
     RelationPtr bounds = threshold_bounds(bound, threshold);
-    threshold.keys = tag_by_outer(relation, bounds);
-    relation = make_relation(std::move(threshold), {relation, bounds});
+    const bool is_risky = may_fail(value) || (!bounds->free.empty() && may_fail(bounds));
+    extend_where(relation, is_risky ? guard : nullptr, [&](RelationPtr& rows) {
+      threshold.test.left = compute(rows, value);
+      threshold.keys = tag_by_outer(rows, bounds);
+      rows = make_relation(std::move(threshold), {rows, bounds});
+    });
     return true;
   }
   return false;

@@ -47,9 +47,8 @@ Expressions add_all_columns(op::Table& table) {
   return fields;
 }
 
-SortBy by_position(Column position) {
-  return {position, Int8LessOperator, InvalidOid, false, true};
-}
+/// The order in which a function or a recursion gives its rows.
+SortBy by_position(Column position) { return {position, Int8LessOperator}; }
 
 op::WorkingTable with_new_columns(op::WorkingTable table) {
   for (Column& column : table.columns) column = column.twin();
@@ -144,14 +143,16 @@ Rows Translator::recursion(const RecursiveUnion* node) {
     return Tagged{depths.relation, {{depth, depths.tags.begin()->second}}};
   });
 
-  op::Recursion recursion{model.loop, {}, node->numCols > 0, step.columns};
+  op::Recursion recursion{model.loop, {}, node->numCols > 0, step.columns, depth.twin()};
   recursion.derived.push_back(tagged.tags.at(depth));
   recursion.columns =
       seed.grouping({node->numCols, node->dupColIdx, node->dupOperators, node->dupCollations});
   if (!recursion.distinct) {
     for (const Column column : seed.columns) recursion.columns.push_back({column});
   }
-  return {make_relation(std::move(recursion), {seed.relation, tagged.relation}), seed.columns};
+  return {make_relation(recursion, {seed.relation, tagged.relation}),
+          seed.columns,
+          {by_position(recursion.depth)}};
 }
 
 Rows Translator::working_table(const WorkTableScan* node) {

@@ -2,6 +2,7 @@
 // over the columns that this adds.
 
 #include "eval/not_incremental.hpp"
+#include "plan/failures.hpp"
 #include "plan/lateral.hpp"
 #include "plan/translate/calls.hpp"
 #include "plan/translate/translator.hpp"
@@ -111,7 +112,7 @@ Node* join_unknown(RelationPtr& relation, const RelationPtr& partners, op::Join 
 
 }  // namespace
 
-Node* Translator::subquery(RelationPtr& relation, const SubPlan* node) {
+Node* Translator::subquery(RelationPtr& relation, const SubPlan* node, Node* guard) {
   std::map<int, Column> arguments;
   for (int index = 0; index < list_length(node->args); ++index) {
     Node* argument = resolve(relation, static_cast<Node*>(list_nth(node->args, index)));
@@ -120,6 +121,14 @@ Node* Translator::subquery(RelationPtr& relation, const SubPlan* node) {
     arguments[list_nth_int(node->parParam, index)] = named ? *named : extend(relation, argument);
   }
   const Rows rows = translate_with(subplan(node->plan_id), arguments);
+  const bool is_risky = may_fail(node->testexpr) || (!arguments.empty() && may_fail(rows.relation));
+  Node* value = nullptr;
+  extend_where(relation, is_risky ? guard : nullptr,
+               [&](RelationPtr& asking) { value = join_subquery(asking, node, rows); });
+  return value;
+}
+
+Node* Translator::join_subquery(RelationPtr& relation, const SubPlan* node, const Rows& rows) {
   switch (node->subLinkType) {
     case EXISTS_SUBLINK: return join_existence(relation, rows.relation);
     case ANY_SUBLINK:

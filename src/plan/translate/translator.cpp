@@ -48,9 +48,7 @@ Grouping Rows::grouping(pg::EqualityColumns key) const {
 }
 
 Order Rows::order_within(const Grouping& key) const {
-  const auto is_key = [&](const SortBy& part) {
-    return std::ranges::count(key, part.column, &GroupBy::column) > 0;
-  };
+  const auto is_key = [&](const SortBy& part) { return is_grouped_by(key, part.column); };
   return std::ranges::all_of(order, is_key) ? order_before_sort : order;
 }
 
@@ -159,11 +157,12 @@ Column Translator::evaluate(RelationPtr& relation, const void* expression, const
 
 Column Translator::evaluate_if(RelationPtr& relation, const void* expression, const Expr* condition,
                                const Scope& scope) {
-  Node* value = resolve(relation, bind(expression, scope));
+  Node* value = bind(expression, scope);
   if (condition != nullptr && !as_column(value) && !IsA(value, Const)) {
     Node* passes = evaluate(relation, condition, scope).reference();
     value = case_when(negation(is_true(passes)), null_like(value), value);
   }
+  value = resolve(relation, value);
   return compute(relation, value);
 }
 

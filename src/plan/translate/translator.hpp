@@ -104,6 +104,8 @@ class Translator {
 
   // ordered.cpp
   Rows limit(const Limit* node);
+  /// Whether the node returns rows of a recursion before that has ended.
+  bool streams_recursion(const Plan* node) const;
   Node* limit_value(RelationPtr& relation, const Node* expression);
   Rows unique(const Unique* node);
   Rows window(const WindowAgg* node);
@@ -115,15 +117,20 @@ class Translator {
   bool is_dynamic(const void* expression) const;
   bool is_shared_value(Node* node) const;
   RelationPtr apply_conditions(RelationPtr relation, const Expressions& conditions);
-  Node* resolve(RelationPtr& relation, Node* expression);
+  /// `guard`, if not null, is true for the rows for which the expression is evaluated at all.
+  Node* resolve(RelationPtr& relation, Node* expression, Node* guard = nullptr);
+  /// For CASE, AND, OR and COALESCE, whose later parts depend on the earlier. Otherwise null.
+  Node* resolve_in_turn(RelationPtr& relation, Node* expression, Node* guard);
   Node* resolve_in_place(RelationPtr& relation, Node* expression);
   /// Whether this is a value that many rows share, so that its changes must not touch them all.
   bool is_bound(Node* expression) const;
-  bool add_threshold(RelationPtr& relation, Node* test, std::optional<Column> mark);
+  bool add_threshold(RelationPtr& relation, Node* test, std::optional<Column> mark,
+                     Node* guard = nullptr);
   RelationPtr threshold_bounds(Node* bound, op::Threshold& threshold);
 
   // subqueries.cpp
-  Node* subquery(RelationPtr& relation, const SubPlan* node);
+  Node* subquery(RelationPtr& relation, const SubPlan* node, Node* guard = nullptr);
+  Node* join_subquery(RelationPtr& relation, const SubPlan* node, const Rows& rows);
   Node* init_plan_value(RelationPtr& relation, int parameter);
   Node* quantified(RelationPtr& relation, const SubPlan* node, Rows rows);
 
