@@ -1,15 +1,177 @@
 #include "subscribe/publisher.hpp"
 
+#include <vector>
+
+#include "catalog/live_view.hpp"
+#include "pg/guard.hpp"
+#include "subscribe/channel.hpp"
+#include "subscribe/upkeep.hpp"
+
 namespace live_views::subscribe {
+namespace {
 
-struct Publisher::State {};
+/// A burst of steps is announced once in this many milliseconds.
+constexpr long kAnnouncementInterval = 10;
+constexpr long kRetryPause = 250;
 
-Publisher::Publisher() = default;
+/// Work between steps, in a transaction of its own. Its failure must not stop the views.
+class Chore {
+ public:
+  explicit Chore(const char* what) : what_(what) {}
+
+  long milliseconds_left() const {
+    return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), due_);
+  }
+  void repeat_after(long pause) {
+    due_ = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause);
+  }
+
+  /// `body` may raise, and returns the pause until the next run. Returns whether it committed.
+  template <class Body>
+  bool run(Body body) {
+    const MemoryContext caller = CurrentMemoryContext;
+    const bool committed = attempt(body);
+    MemoryContextSwitchTo(caller);
+    return committed;
+  }
+
+ private:
+  template <class Body>
+  bool attempt(Body body) {
+    try {
+      pg::call([&] {
+        StartTransactionCommand();
+        PushActiveSnapshot(GetTransactionSnapshot());
+        repeat_after(body());
+        PopActiveSnapshot();
+        CommitTransactionCommand();
+      });
+      last_failure_ = 0;
+      return true;
+    } catch (...) {
+      const pg::Error error = pg::Error::from(std::current_exception());
+      pg::call(AbortOutOfAnyTransaction);
+      const int code = error.sqlstate();
+      if (code != ERRCODE_LOCK_NOT_AVAILABLE && code != std::exchange(last_failure_, code)) {
+        pg::call(
+            [&] { ereport(LOG, errcode(code), errmsg("could not %s: %s", what_, error.what())); });
+      }
+      repeat_after(code == ERRCODE_LOCK_NOT_AVAILABLE ? kAnnouncementInterval : kRetryPause);
+      return false;
+    }
+  }
+
+  const char* what_;
+  TimestampTz due_ = 0;
+  int last_failure_ = 0;
+};
+
+struct Changed {
+  Oid view;
+  Counts counts;
+  std::size_t listener_counter;
+  bool logged;
+};
+
+void announce_with_cursor(Oid view, Counts counts) {
+  if (!catalog::is_live_view(view)) return;
+  const ChangeLog log = ChangeLog::for_reading();
+  const std::optional<LogPart> last = log.last(stream_of(view));
+  log.close();
+  if (last) make_durable(view, last->step);
+  announce(view, counts, last ? last->step : 0);
+}
+
+}  // namespace
+
+struct Publisher::State {
+  /// In the step under way.
+  std::vector<Changed> changed;
+  /// Not yet announced, as shared memory also has it.
+  std::map<Oid, Counts> unannounced;
+  Chore announcing{"announce changes to live views"};
+
+  Upkeep upkeep;
+  Chore tidying{"trim the log of changes to live views"};
+  uint64 start_requests_seen = 0;
+
+  /// Takes over what an earlier worker left unannounced.
+  void inherit();
+  void share_unannounced(Oid view, Counts counts) const;
+  void announce_all();
+};
+
+void Publisher::State::inherit() {
+  filter_streams([&](const Stream& stream) {
+    if (stream.unannounced.any()) unannounced[stream.key.view] = stream.unannounced;
+    return true;
+  });
+}
+
+void Publisher::State::share_unannounced(Oid view, Counts counts) const {
+  with_stream(view, [&](Stream& stream) { return stream.unannounced = counts; });
+}
+
+void Publisher::State::announce_all() {
+  const bool committed = announcing.run([&] {
+    for (const auto& [view, counts] : unannounced) announce_with_cursor(view, counts);
+    return kAnnouncementInterval;
+  });
+  if (!committed) return;
+  pg::call([&] {
+    for (const auto& [view, counts] : unannounced) share_unannounced(view, {});
+  });
+  unannounced.clear();
+}
+
+Publisher::Publisher() : state_(std::make_unique<State>()) {
+  pg::call([&] { state_->inherit(); });
+}
+
 Publisher::~Publisher() = default;
-void Publisher::record(Relation /*view*/, const engine::RowCounts& /*changes*/) {}
+
+void Publisher::record(Relation view, const engine::RowCounts& changes) {
+  if (changes.empty()) return;
+  const Oid oid = RelationGetRelid(view);
+  state_->changed.push_back(pg::call([&] {
+    const ChangeLog log = ChangeLog::for_writing();
+    const std::optional<LogPart> last = log.last(stream_of(oid));
+    if (last) log.append(*last, changes);
+    log.close();
+    return Changed{oid, count_rows(changes), listener_counter(channel_of(oid)), last.has_value()};
+  }));
+}
+
 void Publisher::before_commit() {}
-void Publisher::after_commit() {}
-void Publisher::after_abort() {}
-long Publisher::between_steps() { return 1000; }
+
+void Publisher::after_commit() {
+  for (const Changed& changed : state_->changed) {
+    if (changed.logged) bell_of(changed.view).ring();
+    // Asked only now, so that whoever begins to listen later reads these changes in the view.
+    if (listeners(changed.listener_counter) == 0) continue;
+    Counts& counts = state_->unannounced[changed.view];
+    counts.inserted += changed.counts.inserted;
+    counts.deleted += changed.counts.deleted;
+    pg::call([&] { state_->share_unannounced(changed.view, counts); });
+  }
+  state_->changed.clear();
+}
+
+void Publisher::after_abort() { state_->changed.clear(); }
+
+long Publisher::between_steps() {
+  State& state = *state_;
+  if (!state.unannounced.empty() && state.announcing.milliseconds_left() == 0) state.announce_all();
+
+  const uint64 requests = start_requests();
+  if (requests != state.start_requests_seen || state.tidying.milliseconds_left() == 0) {
+    state.start_requests_seen = requests;
+    const bool committed = state.tidying.run([&] { return state.upkeep.run(); });
+    pg::call([&] { state.upkeep.finish(committed); });
+  }
+
+  const long pause = state.tidying.milliseconds_left();
+  return state.unannounced.empty() ? pause : std::min(pause, state.announcing.milliseconds_left());
+}
 
 }  // namespace live_views::subscribe

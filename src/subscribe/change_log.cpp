@@ -1,0 +1,154 @@
+#include "subscribe/change_log.hpp"
+
+extern "C" {
+#include "catalog/indexing.h"
+}
+
+namespace live_views::subscribe {
+namespace {
+
+enum LogColumn { kStream, kStep, kPreviousStep, kBytesBefore, kPart, kChanges, kLogColumns };
+
+/// Fills a page, and needs no TOAST.
+constexpr std::size_t kPartBytes = BLCKSZ - 128;
+/// What a part takes in the heap and the index, beside its changes.
+constexpr int64 kPartOverhead = 112;
+
+StringInfoData empty_bytea() {
+  StringInfoData buffer;
+  initStringInfo(&buffer);
+  buffer.len = VARHDRSZ;
+  return buffer;
+}
+
+}  // namespace
+
+std::span<engine::Word> LogPart::copy_changes() const {
+  auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(changes));
+  varlena* flat = pg_detoast_datum_packed(stored);
+  const std::size_t size = VARSIZE_ANY_EXHDR(flat);
+  // The copy is aligned for the values in it, as the stored bytes are not.
+  auto* words = static_cast<engine::Word*>(memcpy(palloc(size), VARDATA_ANY(flat), size));
+  if (flat != stored) pfree(flat);
+  return {words, size / sizeof(engine::Word)};
+}
+
+LogPart ChangeLog::unpack(HeapTuple row) const {
+  std::array<Datum, kLogColumns> values{};
+  std::array<bool, kLogColumns> nulls{};
+  heap_deform_tuple(row, RelationGetDescr(table_.get()), values.data(), nulls.data());
+  const int64 before = DatumGetInt64(values[kBytesBefore]);
+  return {.stream = DatumGetInt64(values[kStream]),
+          .step = DatumGetInt64(values[kStep]),
+          .previous_step = DatumGetInt64(values[kPreviousStep]),
+          .bytes_before = before,
+          .bytes_after = before + kPartOverhead + int64(toast_raw_datum_size(values[kChanges])),
+          .part = DatumGetInt32(values[kPart]),
+          .changes = values[kChanges],
+          .place = row->t_self};
+}
+
+std::optional<LogPart> ChangeLog::last(StreamId stream) const {
+  ScanKeyData condition;
+  ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(stream));
+  std::optional<LogPart> found;
+  table_.scan({&condition, 1}, snapshot_, BackwardScanDirection, [&](HeapTuple row) {
+    found = unpack(row);
+    return false;
+  });
+  return found;
+}
+
+std::optional<LogPart> ChangeLog::first_after(StreamId stream, Step step) const {
+  std::optional<LogPart> found;
+  for_each_after(stream, step, [&](const LogPart& part) {
+    found = part;
+    return false;
+  });
+  return found;
+}
+
+std::optional<StreamId> ChangeLog::next_stream(std::optional<StreamId> previous) const {
+  ScanKeyData condition;
+  ScanKeyInit(&condition, 1, BTGreaterStrategyNumber, F_INT8GT,
+              Int64GetDatum(previous.value_or(0)));
+  std::optional<StreamId> found;
+  table_.scan({&condition, previous ? 1U : 0U}, snapshot_, ForwardScanDirection,
+              [&](HeapTuple row) {
+                found = unpack(row).stream;
+                return false;
+              });
+  return found;
+}
+
+Loss ChangeLog::check_continuity(StreamId stream, Step step) const {
+  if (const std::optional<LogPart> next = first_after(stream, step)) {
+    if (next->previous_step == step) return next->part == 0 ? Loss::none : Loss::expired;
+    const std::optional<LogPart> oldest = first_after(stream, 0);
+    return oldest && oldest->step <= step ? Loss::other_timeline : Loss::expired;
+  }
+  const std::optional<LogPart> newest = last(stream);
+  if (!newest) return Loss::expired;
+  // A standby may have yet to replay the step.
+  return newest->step == step || RecoveryInProgress() ? Loss::none : Loss::other_timeline;
+}
+
+void ChangeLog::insert(LogPart& part, StringInfo changes) const {
+  SET_VARSIZE(changes->data, changes->len);
+  std::array<Datum, kLogColumns> values = {
+      Int64GetDatum(part.stream),       Int64GetDatum(part.step), Int64GetDatum(part.previous_step),
+      Int64GetDatum(part.bytes_before), Int32GetDatum(part.part), PointerGetDatum(changes->data)};
+  std::array<bool, kLogColumns> nulls{};
+  HeapTuple row = heap_form_tuple(RelationGetDescr(table_.get()), values.data(), nulls.data());
+  CatalogTupleInsert(table_.get(), row);
+  heap_freetuple(row);
+  part.bytes_before += kPartOverhead + changes->len;
+  ++part.part;
+  changes->len = VARHDRSZ;
+}
+
+void ChangeLog::start(StreamId stream) const {
+  if (last(stream)) return;
+  LogPart part{};
+  part.stream = stream;
+  part.step = part.previous_step = GetCurrentTimestamp();
+  StringInfoData nothing = empty_bytea();
+  insert(part, &nothing);
+  pfree(nothing.data);
+}
+
+Step ChangeLog::append(const LogPart& last, const engine::RowCounts& changes) const {
+  LogPart part{};
+  part.stream = last.stream;
+  part.step = std::max(GetCurrentTimestamp(), last.step + 1);
+  part.previous_step = last.step;
+  part.bytes_before = last.bytes_after;
+  StringInfoData buffer = empty_bytea();
+  for (const bool retractions : {true, false}) {
+    for (const auto& [row, weight] : changes) {
+      if ((weight < 0) != retractions) continue;
+      const std::span words = row.row().words();
+      if (buffer.len > VARHDRSZ && buffer.len + sizeof(weight) + words.size_bytes() > kPartBytes) {
+        CHECK_FOR_INTERRUPTS();
+        insert(part, &buffer);
+      }
+      appendBinaryStringInfoNT(&buffer, reinterpret_cast<const char*>(&weight), sizeof(weight));
+      appendBinaryStringInfoNT(&buffer, reinterpret_cast<const char*>(words.data()),
+                               words.size_bytes());
+    }
+  }
+  insert(part, &buffer);
+  pfree(buffer.data);
+  return part.step;
+}
+
+void ChangeLog::remove(LogPart part) const { CatalogTupleDelete(table_.get(), &part.place); }
+
+void ChangeLog::erase(StreamId stream) const {
+  for_each_after(stream, 0, [&](const LogPart& part) {
+    remove(part);
+    return true;
+  });
+}
+
+}  // namespace live_views::subscribe

@@ -1,0 +1,88 @@
+#pragma once
+
+// The table live_views.change_log. Nothing here has a destructor, and all of it may raise.
+
+#include <array>
+#include <optional>
+
+#include "engine/row_map.hpp"
+#include "subscribe/cursor.hpp"
+#include "subscribe/own_table.hpp"
+
+namespace live_views::subscribe {
+
+/// A row of the log: about a page of one step's changes. Retractions come first within a step.
+struct LogPart {
+  StreamId stream;
+  Step step;
+  /// A stream's first step has no changes, and names itself.
+  Step previous_step;
+  /// Its place in all that its stream has logged.
+  int64 bytes_before;
+  int64 bytes_after;
+  int32 part;
+  /// These two are valid only during a visit.
+  Datum changes;
+  ItemPointerData place;
+
+  template <class Visit>
+  void for_each_change(Visit visit) const {
+    const std::span<engine::Word> words = copy_changes();
+    for (std::size_t at = 0; at < words.size();) {
+      const engine::Row row(&words[at + 1]);
+      visit(row, engine::Weight(words[at]));
+      at += 1 + row.words().size();
+    }
+    pfree(words.data());
+  }
+
+ private:
+  std::span<engine::Word> copy_changes() const;
+};
+
+class ChangeLog {
+ public:
+  static constexpr const char* kTable = "change_log";
+
+  /// Sees what the active snapshot sees.
+  static ChangeLog for_reading() { return {AccessShareLock, GetActiveSnapshot()}; }
+  /// Sees all that is committed. The caller locks the view whose stream it changes.
+  static ChangeLog for_writing() { return {RowExclusiveLock, SnapshotSelf}; }
+  void close() const { table_.close(); }
+
+  /// Nothing if the view is not logged.
+  std::optional<LogPart> last(StreamId stream) const;
+  std::optional<LogPart> first_after(StreamId stream, Step step) const;
+  std::optional<StreamId> next_stream(std::optional<StreamId> previous) const;
+  /// Whether all the changes after a step are here.
+  Loss check_continuity(StreamId stream, Step step) const;
+
+  /// Visits the parts of later steps in order, until `visit` returns false.
+  template <class Visit>
+  void for_each_after(StreamId stream, Step step, Visit visit) const {
+    std::array<ScanKeyData, 2> conditions{};
+    ScanKeyInit(&conditions[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(stream));
+    ScanKeyInit(&conditions[1], 2, BTGreaterStrategyNumber, F_INT8GT, Int64GetDatum(step));
+    table_.scan(conditions, snapshot_, ForwardScanDirection,
+                [&](HeapTuple row) { return visit(unpack(row)); });
+  }
+
+  /// Begins to log a view, unless that is being done.
+  void start(StreamId stream) const;
+  /// Adds a step after the stream's last part, and returns it.
+  Step append(const LogPart& last, const engine::RowCounts& changes) const;
+  void remove(LogPart part) const;
+  void erase(StreamId stream) const;
+
+ private:
+  ChangeLog(LOCKMODE lock, Snapshot snapshot) : table_(kTable, lock), snapshot_(snapshot) {}
+
+  LogPart unpack(HeapTuple row) const;
+  /// Stores and empties `changes`, and makes `part` the one that follows.
+  void insert(LogPart& part, StringInfo changes) const;
+
+  OwnTable table_;
+  Snapshot snapshot_;
+};
+
+}  // namespace live_views::subscribe

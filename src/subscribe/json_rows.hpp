@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+
+#include "engine/row.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/jsonb.h"
+}
+
+namespace live_views::subscribe {
+
+/// Gives for a row what to_jsonb gives, but looks at the columns' types only once. Has no
+/// destructor, allocates in the current memory context, and may raise.
+class JsonRows {
+ public:
+  JsonRows() = default;
+  /// `columns` holds the places, from 0, of those to show.
+  JsonRows(TupleDesc descriptor, const Bitmapset* columns);
+  explicit JsonRows(TupleDesc descriptor)
+      : JsonRows(descriptor, bms_add_range(nullptr, 0, descriptor->natts - 1)) {}
+
+  Datum convert(engine::Row row) const;
+
+ private:
+  struct Field {
+    const char* name;
+    int column;
+    Oid type;
+    FmgrInfo to_jsonb;
+  };
+
+  static JsonbValue convert_value(Field& field, engine::Value value);
+
+  /// In the order in which jsonb keeps keys.
+  std::span<Field> fields_;
+  JsonbPair* pairs_ = nullptr;
+};
+
+}  // namespace live_views::subscribe

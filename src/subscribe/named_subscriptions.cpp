@@ -1,0 +1,154 @@
+// live_views.create_subscription, acknowledge, drop_subscription and subscriptions.
+
+#include <array>
+
+#include "pg/compat.hpp"
+#include "pg/list.hpp"
+#include "pg/sql_function.hpp"
+#include "read/settled.hpp"
+#include "subscribe/arguments.hpp"
+#include "subscribe/places.hpp"
+#include "subscribe/reader.hpp"
+
+namespace live_views::subscribe {
+namespace {
+
+constexpr std::size_t kLongestName = 200;
+/// The worker reads them all once a second.
+constexpr int kMostSubscriptions = 4096;
+
+void check_name(const char* name) {
+  if (*name != '\0' && strlen(name) <= kLongestName) return;
+  ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+          errmsg("the name of a subscription must be 1 to %zu bytes long", kLongestName));
+}
+
+bool create_subscription(const char* name, Oid view, bool snapshot, bool if_not_exists) {
+  PreventCommandIfReadOnly("live_views.create_subscription");
+  check_name(name);
+  read::require_readable_view(view);
+  if (!find_place(name)) {
+    if (list_length(all_places()) >= kMostSubscriptions) {
+      ereport(
+          ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+          errmsg("a database cannot have more than %d named subscriptions", kMostSubscriptions));
+    }
+    const Cursor cursor = start_reading(view, nullptr);
+    PopActiveSnapshot();
+    if (insert_place({name, cursor, GetUserId(), snapshot, {}})) return true;
+  }
+  if (if_not_exists && view_of(own_place(name).cursor.stream) == view) return false;
+  ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+          errmsg("subscription \"%s\" already exists", name),
+          if_not_exists ? errdetail("It belongs to another view.") : 0);
+}
+
+void acknowledge(const char* name, const Cursor& cursor) {
+  PreventCommandIfReadOnly("live_views.acknowledge");
+  const Place place = own_place(name);
+  const Oid view = view_of(place.cursor.stream);
+  LockRelationOid(view, AccessShareLock);
+  read::require_readable_view(view);
+  Loss loss = check_identity(cursor, view);
+  if (loss == Loss::none && cursor.step >= place.cursor.step) {
+    PushActiveSnapshot(GetLatestSnapshot());
+    const ChangeLog log = ChangeLog::for_reading();
+    loss = log.check_continuity(cursor.stream, cursor.step);
+    log.close();
+    PopActiveSnapshot();
+  }
+  if (loss != Loss::none) raise_loss(loss, nullptr);
+  advance_place(name, cursor);
+}
+
+/// The owners of the view and the database may, as it is their disk that it fills.
+bool may_drop(const Place& place) {
+  if (has_privs_of_role(GetUserId(), place.owner) || pg::owns_database(MyDatabaseId)) return true;
+  const Oid view = view_of(place.cursor.stream);
+  return is_local(place.cursor.stream) && get_rel_name(view) != nullptr && pg::owns_relation(view);
+}
+
+bool drop_subscription(const char* name, bool if_exists) {
+  PreventCommandIfReadOnly("live_views.drop_subscription");
+  if (const std::optional<Place> place = find_place(name)) {
+    if (!may_drop(*place)) raise_not_owner(name);
+    const StreamId stream = place->cursor.stream;
+    if (is_local(stream)) LockRelationOid(view_of(stream), AccessShareLock);
+    if (delete_place(name, stream)) return true;
+  }
+  if (!if_exists) raise_no_subscription(name);
+  return false;
+}
+
+void describe_place(const Place& place, const ChangeLog& log, ReturnSetInfo& result) {
+  enum Column { kName, kView, kOwner, kCursor, kState, kPending, kLag, kError, kColumns };
+  std::array<Datum, kColumns> values{};
+  std::array<bool, kColumns> nulls{};
+  nulls.fill(true);
+  const auto set = [&](Column column, Datum value) {
+    values[column] = value;
+    nulls[column] = false;
+  };
+  const auto [stream, step, shape] = place.cursor;
+  const Oid view = view_of(stream);
+  Loss loss = check_identity(place.cursor, view);
+  if (loss == Loss::none) loss = log.check_continuity(stream, step);
+
+  set(kName, CStringGetTextDatum(place.name));
+  set(kCursor, CStringGetTextDatum(format_cursor(place.cursor)));
+  set(kState, CStringGetTextDatum(loss != Loss::none   ? "lost"
+                                  : place.snapshot_due ? "new"
+                                                       : "active"));
+  if (is_local(stream)) {
+    set(kView, ObjectIdGetDatum(view));
+    set(kOwner, ObjectIdGetDatum(place.owner));
+  }
+  if (loss != Loss::none) {
+    set(kError, CStringGetTextDatum(describe(loss)));
+  } else if (pg::may_select(view)) {
+    const std::optional<LogPart> next = log.first_after(stream, step);
+    const std::optional<LogPart> last = log.last(stream);
+    const TimestampTz now = GetCurrentTimestamp();
+    set(kPending, Int64GetDatum(next && last ? last->bytes_after - next->bytes_before : 0));
+    set(kLag, DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now),
+                                  TimestampTzGetDatum(next ? next->step : now)));
+  }
+  tuplestore_putvalues(result.setResult, result.setDesc, values.data(), nulls.data());
+}
+
+void list_subscriptions(ReturnSetInfo& result) {
+  const List* places = all_places();
+  PushActiveSnapshot(GetLatestSnapshot());
+  const ChangeLog log = ChangeLog::for_reading();
+  for (const auto* place : pg::Each<Place>(places)) describe_place(*place, log, result);
+  log.close();
+  PopActiveSnapshot();
+}
+
+}  // namespace
+}  // namespace live_views::subscribe
+
+LIVE_VIEWS_SQL_FUNCTION(live_views_create_subscription) {
+  using namespace live_views::subscribe;
+  PG_RETURN_BOOL(create_subscription(required_text(fcinfo, 0, "name"),
+                                     DatumGetObjectId(required_argument(fcinfo, 1, "view")),
+                                     DatumGetBool(required_argument(fcinfo, 2, "snapshot")),
+                                     DatumGetBool(required_argument(fcinfo, 3, "if_not_exists"))));
+}
+
+LIVE_VIEWS_SQL_FUNCTION(live_views_acknowledge) {
+  using namespace live_views::subscribe;
+  acknowledge(required_text(fcinfo, 0, "name"), parse_cursor(required_text(fcinfo, 1, "cursor")));
+  PG_RETURN_VOID();
+}
+
+LIVE_VIEWS_SQL_FUNCTION(live_views_drop_subscription) {
+  using namespace live_views::subscribe;
+  PG_RETURN_BOOL(drop_subscription(required_text(fcinfo, 0, "name"),
+                                   DatumGetBool(required_argument(fcinfo, 1, "if_exists"))));
+}
+
+LIVE_VIEWS_SQL_FUNCTION(live_views_subscriptions) {
+  live_views::subscribe::list_subscriptions(live_views::pg::return_rows(fcinfo));
+  return 0;
+}

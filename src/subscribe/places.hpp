@@ -1,0 +1,40 @@
+#pragma once
+
+// The table live_views.subscription_places. All of these may raise.
+
+#include <optional>
+
+#include "subscribe/cursor.hpp"
+
+namespace live_views::subscribe {
+
+inline constexpr const char* kPlacesTable = "subscription_places";
+
+/// How far a named subscription has been acknowledged.
+struct Place {
+  const char* name;
+  Cursor cursor;
+  Oid owner;
+  /// The view's rows as of the cursor have yet to be acknowledged.
+  bool snapshot_due;
+  ItemPointerData row;
+};
+
+/// These see all that is committed.
+List* all_places();
+std::optional<Place> find_place(const char* name);
+
+/// Raises unless the subscription exists, is the caller's, and was made in this database.
+Place own_place(const char* name);
+[[noreturn]] void raise_no_subscription(const char* name);
+[[noreturn]] void raise_not_owner(const char* name);
+
+/// These wait for a concurrent change, and return whether they changed a row.
+bool insert_place(const Place& place);
+bool advance_place(const char* name, const Cursor& cursor);
+bool delete_place(const char* name, StreamId stream);
+
+/// The caller has locked the view exclusively.
+void delete_places(StreamId stream);
+
+}  // namespace live_views::subscribe

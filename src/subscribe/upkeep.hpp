@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "subscribe/change_log.hpp"
+
+namespace live_views::subscribe {
+
+/// Starts, trims and ends the logs of this database's views, in the worker.
+class Upkeep {
+ public:
+  /// Runs in a transaction of its own, and waits for no view. Returns the milliseconds until it
+  /// should run again. May raise, and may throw.
+  long run();
+  /// After that transaction has ended.
+  void finish(bool committed);
+
+ private:
+  void start_wanted_logs(const ChangeLog& log);
+  void trim(const ChangeLog& log, StreamId stream, const List* places);
+  void forget_idle_streams() const;
+  void run_again_within(long milliseconds) { pause_ = std::min(pause_, milliseconds); }
+
+  /// For each stream, a step up to which nothing is left. Starting there spares the index's dead
+  /// entries.
+  std::map<StreamId, Step> trimmed_;
+  std::map<StreamId, Step> trimmed_now_;
+  std::vector<Oid> started_;
+  long pause_ = 0;
+  TimestampTz now_ = 0;
+};
+
+}  // namespace live_views::subscribe
