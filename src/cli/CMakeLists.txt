@@ -11,9 +11,14 @@ add_library(live_views_client STATIC ${CLIENT_SOURCES})
 target_include_directories(live_views_client SYSTEM PUBLIC ${LIBPQ_HEADERS})
 target_link_libraries(live_views_client PUBLIC ${LIBPQ} Boost::headers)
 
+set(CURSES_NEED_NCURSES ON)
+set(CURSES_NEED_WIDE ON)
+find_package(Curses REQUIRED)
+
 file(GLOB PROGRAM_SOURCES CONFIGURE_DEPENDS *.cpp)
 add_executable(live-views ${PROGRAM_SOURCES})
-target_link_libraries(live-views PRIVATE live_views_client)
+target_link_libraries(live-views PRIVATE live_views_client ${CURSES_LIBRARIES})
+target_include_directories(live-views SYSTEM PRIVATE ${CURSES_INCLUDE_DIRS})
 
 if(TARGET live_views_connect)
   target_link_libraries(live-views PRIVATE live_views_connect)

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/client/program.hpp"
+#include "cli/commands.hpp"
 
 #ifdef LIVE_VIEWS_CONNECTORS
 #include "connect/commands.hpp"
@@ -10,7 +11,8 @@ namespace live_views::cli {
 namespace {
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands;
+  std::vector<Command> commands = {watch_command(), tail_command(), top_command(),
+                                   doctor_command()};
 #ifdef LIVE_VIEWS_CONNECTORS
   std::ranges::move(connect::commands(), std::back_inserter(commands));
 #endif

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "catalog/live_view.hpp"
-#include "pg/guard.hpp"
 #include "subscribe/channel.hpp"
+#include "subscribe/chore.hpp"
 #include "subscribe/upkeep.hpp"
 
 namespace live_views::subscribe {
@@ -12,66 +12,6 @@ namespace {
 
 /// A burst of steps is announced once in this many milliseconds.
 constexpr long kAnnouncementInterval = 10;
-constexpr long kRetryPause = 250;
-
-/// Work between steps, in a transaction of its own. Its failure must not stop the views.
-class Chore {
- public:
-  explicit Chore(const char* what) : what_(what) {}
-
-  long milliseconds_left() const {
-    return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), due_);
-  }
-  void repeat_after(long pause) {
-    due_ = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause);
-  }
-
-  /// `body` may raise, and returns the pause until the next run. Returns whether it committed.
-  template <class Body>
-  bool run(Body body) {
-    const MemoryContext caller = CurrentMemoryContext;
-    const bool committed = attempt(body);
-    MemoryContextSwitchTo(caller);
-    return committed;
-  }
-
- private:
-  template <class Body>
-  bool attempt(Body body) {
-    try {
-      pg::call([&] {
-        StartTransactionCommand();
-        PushActiveSnapshot(GetTransactionSnapshot());
-        repeat_after(body());
-        PopActiveSnapshot();
-        CommitTransactionCommand();
-      });
-      last_failure_ = 0;
-      return true;
-    } catch (...) {
-      const pg::Error error = pg::Error::from(std::current_exception());
-      pg::call(AbortOutOfAnyTransaction);
-      const int code = error.sqlstate();
-      if (code != ERRCODE_LOCK_NOT_AVAILABLE && code != std::exchange(last_failure_, code)) {
-        pg::call(
-            [&] { ereport(LOG, errcode(code), errmsg("could not %s: %s", what_, error.what())); });
-      }
-      repeat_after(code == ERRCODE_LOCK_NOT_AVAILABLE ? kAnnouncementInterval : kRetryPause);
-      return false;
-    }
-  }
-
-  const char* what_;
-  TimestampTz due_ = 0;
-  int last_failure_ = 0;
-};
-
-struct Changed {
-  Oid view;
-  Counts counts;
-  std::size_t listener_counter;
-  bool logged;
-};
 
 void announce_with_cursor(Oid view, Counts counts) {
   if (!catalog::is_live_view(view)) return;
@@ -85,6 +25,13 @@ void announce_with_cursor(Oid view, Counts counts) {
 }  // namespace
 
 struct Publisher::State {
+  struct Changed {
+    Oid view;
+    Counts counts;
+    std::size_t listener_counter;
+    bool logged;
+  };
+
   /// In the step under way.
   std::vector<Changed> changed;
   /// Not yet announced, as shared memory also has it.
@@ -138,14 +85,15 @@ void Publisher::record(Relation view, const engine::RowCounts& changes) {
     const std::optional<LogPart> last = log.last(stream_of(oid));
     if (last) log.append(*last, changes);
     log.close();
-    return Changed{oid, count_rows(changes), listener_counter(channel_of(oid)), last.has_value()};
+    return State::Changed{oid, count_rows(changes), listener_counter(channel_of(oid)),
+                          last.has_value()};
   }));
 }
 
 void Publisher::before_commit() {}
 
 void Publisher::after_commit() {
-  for (const Changed& changed : state_->changed) {
+  for (const State::Changed& changed : state_->changed) {
     if (changed.logged) bell_of(changed.view).ring();
     // Asked only now, so that whoever begins to listen later reads these changes in the view.
     if (listeners(changed.listener_counter) == 0) continue;

@@ -1,8 +1,12 @@
 #include "cli/client/text.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <boost/locale/utf.hpp>
+#include <cerrno>
 #include <cstdio>
+#include <system_error>
 
 namespace live_views::cli {
 namespace {
@@ -15,13 +19,18 @@ bool acts_on_terminal(utf::code_point code) {
          (code >= 0x2066 && code <= 0x2069);
 }
 
-std::string spelled_out(unsigned code) {
+std::string in_hexadecimal(const char* format, unsigned code) {
+  std::array<char, 16> text{};
+  std::snprintf(text.data(), text.size(), format, code);
+  return text.data();
+}
+
+/// As JSON does, so that JSON stays valid.
+std::string spelled_out(utf::code_point code) {
   if (code == '\n') return "\\n";
   if (code == '\r') return "\\r";
   if (code == '\t') return "\\t";
-  std::array<char, 16> text{};
-  std::snprintf(text.data(), text.size(), code <= 0xff ? "\\x%02x" : "\\u%04x", code);
-  return text.data();
+  return in_hexadecimal("\\u%04x", code);
 }
 
 }  // namespace
@@ -32,7 +41,7 @@ std::string printable(std::string_view text) {
     const auto* start = next;
     const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
     if (code == utf::illegal || code == utf::incomplete) {
-      safe += spelled_out(static_cast<unsigned char>(*start));
+      safe += in_hexadecimal("\\x%02x", static_cast<unsigned char>(*start));
       next = start + 1;
     } else if (acts_on_terminal(code)) {
       safe += spelled_out(code);
@@ -41,6 +50,16 @@ std::string printable(std::string_view text) {
     }
   }
   return safe;
+}
+
+void print(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
+    if (written < 0 && errno != EINTR) {
+      throw std::system_error(errno, std::generic_category(), "could not write the output");
+    }
+    text.remove_prefix(std::max<ssize_t>(written, 0));
+  }
 }
 
 void report(std::string_view message) {
