@@ -3,8 +3,8 @@
 import contextlib
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness.database import Database, temporary_database
 from harness.server import temporary_server
@@ -45,42 +45,39 @@ def stream_of_writes(db: Database) -> Iterator[None]:
         writer.stdin.write(WRITES)
         writer.stdin.close()
         yield
-    if writer.returncode != 0:
+        has_failed = writer.poll() not in (None, 0)
+        writer.terminate()
+    if has_failed:
         sys.exit("the writer failed")
 
 
-def frame(db: Database) -> list[str]:
-    started = time.perf_counter()
-    rows = db.rows("SELECT * FROM revenue ORDER BY region")
-    milliseconds = 1000 * (time.perf_counter() - started)
-    layout = "  {:<10}{:>9}{:>15}{:>10}"
-    return [f"SELECT * FROM revenue;  -- every commit so far, in {milliseconds:.1f} ms",
-            layout.format("region", "orders", "total", "largest"),
-            *(layout.format(*row) for row in rows), ""]
-
-
-def watch(db: Database) -> None:
-    in_place = sys.stdout.isatty()
-    deadline = time.monotonic() + SECONDS
-    erase = ""
-    while time.monotonic() < deadline:
-        lines = frame(db)
-        print(erase + "\n".join(lines), flush=True)
-        erase = f"\x1b[{len(lines)}A\x1b[J" if in_place else ""
-        time.sleep(0.1 if in_place else 2)
+def watch(db: Database, program: Path) -> None:
+    """Without a terminal the table is printed anew each time, and so less often."""
+    pace = [] if sys.stdin.isatty() and sys.stdout.isatty() else ["--interval=2000"]
+    command = [str(program), "watch", "revenue", *pace]
+    with subprocess.Popen(command, env=db.server.client_environment(db.name)) as watcher:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            watcher.wait(SECONDS)
+        watcher.terminate()
+    if watcher.returncode != 0:
+        sys.exit("live-views watch failed")
 
 
 def main() -> None:
     print("Starting a throwaway server and loading 200,000 orders.\n", flush=True)
     with temporary_server({}) as server, temporary_database(server) as db:
+        program = server.installation.install_cli()
         db.execute(TABLES)
         print(VIEW, end="\n\n")
         db.execute(VIEW)
         db.wait("revenue")
+        print(f"live-views watch revenue  # for {SECONDS} s, under 2,000 writes a second\n", flush=True)
         with stream_of_writes(db):
-            watch(db)
+            watch(db, program)
+        subprocess.run([program, "watch", "revenue", "--once"], check=True,
+                       env=db.server.client_environment(db.name))
         db.assert_stored_equals_query("revenue")
-        print("The stored rows equal the query's, and nothing was refreshed. Removing the server.")
+        print("\nThe stored rows equal the query's, and nothing was refreshed.")
 
 
 if __name__ == "__main__":
