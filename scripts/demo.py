@@ -71,7 +71,7 @@ def main() -> None:
         print(VIEW, end="\n\n")
         db.execute(VIEW)
         db.wait("revenue")
-        print(f"live-views watch revenue  # for {SECONDS} s, under 2,000 writes a second\n", flush=True)
+        print("live-views watch revenue  # under 2,000 writes a second\n", flush=True)
         with stream_of_writes(db):
             watch(db, program)
         subprocess.run([program, "watch", "revenue", "--once"], check=True,

@@ -18,7 +18,8 @@ SPELLED_OUT = r"\u001b]2;taken\u0007\u001b[2J\u009b\r\n\u202e"
 def run(cli, shop):
     def run(*arguments, code=0):
         result = subprocess.run([cli, *arguments], env=shop.server.client_environment(shop.name),
-                                stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+                                stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                                timeout=60)
         assert result.returncode == code, result.stderr
         return result.stdout if code == 0 else result.stdout + result.stderr
 
@@ -130,8 +131,9 @@ def test_watch_in_a_terminal(cli, private_db):
 
 def test_top_in_a_terminal(cli, shop):
     shop.server.log.expect("invalid input syntax")
-    shop.execute("""CREATE TABLE typed (t text); CREATE LIVE VIEW "界" AS SELECT t::int FROM typed""")
-    with terminal(f"{cli} top --interval=50", shop.server.client_environment(shop.name), 180) as window:
+    shop.execute('CREATE TABLE typed (t text); CREATE LIVE VIEW "界" AS SELECT t::int FROM typed')
+    environment = shop.server.client_environment(shop.name)
+    with terminal(f"{cli} top --interval=50", environment, 180) as window:
         window.until("live views: 2, not live: 0")
         end_sessions(shop)
         window.until("connection lost")
@@ -150,7 +152,8 @@ def test_doctor_passes_a_good_server_and_names_failed_views(shop, run, role):
 
 
 def test_following_the_doctor_fixes_a_server(cli, private_server):
-    server = private_server({"shared_preload_libraries": "pg_stat_statements", "wal_level": "replica",
+    server = private_server({"shared_preload_libraries": "pg_stat_statements",
+                             "wal_level": "replica",
                              "output_plugin_libraries": None, "max_worker_processes": 2,
                              "max_replication_slots": 0, "autovacuum": "off"})
 

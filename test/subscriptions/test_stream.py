@@ -56,8 +56,8 @@ def test_json_is_that_of_to_jsonb_and_typed_rows_are_exact(db):
     db.execute(r"""
         INSERT INTO t SELECT n % 2 = 0, -2, -4, -9223372036854775808, number::numeric,
                number::float8, E'"\\\n\u0001界', 'a', '', '2020-01-02 03:04+05', '1 day', '\x00ff',
-               '{"b": 1, "a": [null]}', json::jsonb, '{{1,NULL},{3,4}}', 'calm', (1, '{a}')::pair, 1,
-               md5('')::uuid, '(1,2)', 'name', repeat('long', 5000 * n), md5(number)
+               '{"b": 1, "a": [null]}', json::jsonb, '{{1,NULL},{3,4}}', 'calm', (1, '{a}')::pair,
+               1, md5('')::uuid, '(1,2)', 'name', repeat('long', 5000 * n), md5(number)
         FROM unnest('{1.0,1.00,NaN,-Infinity,1e100}'::text[],
                     ARRAY['null', '"s"', '[]', '{}', '[1, {"a": {}}]'])
              WITH ORDINALITY AS given (number, json, ordinality), int4(ordinality) AS n;
@@ -140,7 +140,8 @@ def test_each_call_needs_select_and_the_log_shows_nothing(shop, role):
         log_parts(clerk)
 
     shop.execute(f"REVOKE SELECT ON revenue FROM {role}; GRANT SELECT (total) ON revenue TO {role}")
-    for call in ("subscribe('revenue'", "subscribe_rows(NULL::revenue", "subscribe_by_key('revenue'"):
+    for call in ("subscribe('revenue'", "subscribe_rows(NULL::revenue",
+                 "subscribe_by_key('revenue'"):
         with raises("42501"):
             clerk.rows(f"SELECT * FROM live_views.{call}, after => %s)", [cursor])
 
@@ -167,7 +168,8 @@ def test_a_wait_ends_by_its_time_by_timeout_and_by_cancel(shop):
         result.result(30)
 
 
-@pytest.mark.parametrize("joined, holds_xmin", [("", False), (", (SELECT count(*) FROM orders) o", True)])
+@pytest.mark.parametrize("joined, holds_xmin",
+                         [("", False), (", (SELECT count(*) FROM orders) o", True)])
 def test_a_waiting_call_gives_up_its_snapshot_unless_it_reads_a_table(shop, joined, holds_xmin):
     query = f"SELECT s.* FROM live_views.subscribe('revenue', %s, '60s') s {joined}"
     with waiting_subscriber(shop, query) as (pid, result):
@@ -192,8 +194,8 @@ def test_a_wait_works_in_cursors_functions_and_fixed_snapshots(shop):
         shop.execute("ROLLBACK TO s; CLOSE c; COMMIT")
 
 
-@pytest.mark.parametrize("command, sqlstate", [("DROP LIVE VIEW revenue", "42P01"),
-                                               ("ALTER LIVE VIEW revenue RENAME total TO t", "LV005")])
+@pytest.mark.parametrize("command, sqlstate", [
+    ("DROP LIVE VIEW revenue", "42P01"), ("ALTER LIVE VIEW revenue RENAME total TO t", "LV005")])
 def test_a_waiting_call_blocks_no_command_and_hears_of_it(shop, command, sqlstate):
     with waiting_subscriber(shop) as (_, result), raises(sqlstate):
         shop.execute(f"SET lock_timeout = '10s'; {command}")
