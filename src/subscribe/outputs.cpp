@@ -38,7 +38,7 @@ void Output::put(std::initializer_list<NullableDatum> columns) {
   ++rows_;
 }
 
-void JsonOutput::put_change(engine::Row row, engine::Weight weight) {
+void JsonbOutput::put_change(engine::Row row, engine::Weight weight) {
   put({present(Int64GetDatum(weight)), present(json_.convert(row))});
 }
 

@@ -47,7 +47,7 @@ class Output {
   int64 rows_ = 0;
 };
 
-class JsonOutput final : public Output {
+class JsonbOutput final : public Output {
  public:
   using Output::Output;
   void open(Relation view) override { json_ = JsonRows(RelationGetDescr(view)); }

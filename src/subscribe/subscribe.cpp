@@ -77,7 +77,7 @@ Oid view_of_row_type(Oid type) {
 
 LIVE_VIEWS_SQL_FUNCTION(live_views_subscribe) {
   using namespace live_views::subscribe;
-  return respond<JsonOutput>(fcinfo, read_request(fcinfo, view_argument(fcinfo), 1));
+  return respond<JsonbOutput>(fcinfo, read_request(fcinfo, view_argument(fcinfo), 1));
 }
 
 LIVE_VIEWS_SQL_FUNCTION(live_views_subscribe_rows) {
