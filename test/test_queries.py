@@ -6,6 +6,7 @@ import pytest
 from typed_sample import check_steps
 
 TABLES = """
+    CREATE EXTENSION citext;
     CREATE TABLE t (id int PRIMARY KEY, a int, b int, name text, doc jsonb);
     CREATE TABLE u (a int, c int, words tsvector);
     CREATE TABLE node (id int, parent int, label text);
@@ -35,6 +36,8 @@ QUERIES = {
         " ORDER BY a FETCH FIRST 1 ROW WITH TIES",
         "SELECT id, ARRAY(SELECT c FROM u WHERE u.a = t.a ORDER BY c DESC LIMIT 2) FROM t",
         "SELECT DISTINCT a FROM t WHERE a = 1",
+        "SELECT DISTINCT ON (e) b FROM (SELECT b, (ARRAY['ab', 'Ab', 'aB'])[b + 1]::citext AS e"
+        " FROM t OFFSET 0) s ORDER BY e, e::text, b",
         "SELECT min(a), max(a) FROM t WHERE a = 1",
         "SELECT x FROM generate_series(9, 1, -1) x LIMIT 3",
     ],

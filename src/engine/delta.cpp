@@ -1,20 +1,35 @@
 #include "engine/delta.hpp"
 
+#include <boost/unordered/unordered_flat_set.hpp>
+
 #include "engine/row_map.hpp"
 
 namespace live_views::engine {
 
 void Delta::consolidate() {
   if (size_ < 2) return;
-  boost::unordered_flat_map<Row, Weight, ExactHash, ExactEqual> totals(size_);
-  for (const auto [row, weight] : *this) {
+  // Each row's total gathers at its first place, so that rows stay in their order.
+  boost::unordered_flat_set<Row, ExactHash, ExactEqual, Allocator<Row, Pool::scratch>> firsts(
+      size_);
+  const auto weight_of = [](Row row) -> Word& { return const_cast<Word*>(row.words().data())[-1]; };
+  for (const Change change : *this) {
     poll_interrupts();
-    totals[row] += weight;
+    const auto [first, is_new] = firsts.insert(change.row);
+    if (!is_new) weight_of(*first) += std::exchange(weight_of(change.row), 0);
   }
-  if (totals.size() == size_) return;
-  Delta netted;
-  for (const auto& [row, weight] : totals) netted.append(row, weight);
-  *this = std::move(netted);
+  if (firsts.size() == size_) return;
+  auto kept = words_.begin();
+  for (auto next = words_.begin(); next != words_.end();) {
+    const std::size_t length = 1 + Row(&next[1]).words().size();
+    if (*next == 0) {
+      --size_;
+    } else {
+      std::memmove(&*kept, &*next, length * sizeof(Word));
+      kept += length;
+    }
+    next += length;
+  }
+  words_.erase(kept, words_.end());
 }
 
 void Delta::clear() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <vector>
 
 #include "engine/interrupts.hpp"
@@ -33,12 +34,14 @@ class Delta {
   void append(Row row, Weight weight) {
     poll_interrupts();
     if (weight == 0) return;
+    reserve(1 + row.words().size());
     words_.push_back(static_cast<Word>(weight));
     words_.insert(words_.end(), row.words().begin(), row.words().end());
     ++size_;
   }
 
   void append(const Delta& other) {
+    reserve(other.words_.size());
     words_.insert(words_.end(), other.words_.begin(), other.words_.end());
     size_ += other.size_;
   }
@@ -55,6 +58,12 @@ class Delta {
   Iterator end() const { return Iterator(words_.data() + words_.size()); }
 
  private:
+  /// Few different sizes let one batch reuse another's buffer.
+  void reserve(std::size_t more) {
+    if (words_.size() + more > words_.capacity())
+      words_.reserve(std::bit_ceil(words_.size() + more));
+  }
+
   std::vector<Word, Allocator<Word, Pool::scratch>> words_;
   std::size_t size_ = 0;
 };

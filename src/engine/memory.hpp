@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <vector>
 
+#include "engine/heap.hpp"
+
 namespace live_views::engine {
 
 /// State outlives a step; scratch carries rows between operators.
@@ -45,14 +47,16 @@ struct Allocator {
     if (memory_meter.state + memory_meter.scratch + bytes > memory_meter.limit) {
       throw MemoryLimitExceeded();
     }
-    T* memory = std::allocator<T>().allocate(count);
+    static_assert(alignof(T) <= alignof(void*));
+    T* memory = static_cast<T*>(heap::allocate(bytes));
     memory_meter[kPool] += bytes;
     return memory;
   }
 
   void deallocate(T* memory, std::size_t count) noexcept {
-    memory_meter[kPool] -= count * sizeof(T);  // NOLINT(bugprone-sizeof-expression)
-    std::allocator<T>().deallocate(memory, count);
+    const std::size_t bytes = count * sizeof(T);  // NOLINT(bugprone-sizeof-expression)
+    memory_meter[kPool] -= bytes;
+    heap::release(memory, bytes);
   }
 
   friend bool operator==(const Allocator&, const Allocator&) = default;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -97,9 +98,15 @@ class Row {
   }
 
   Word hash() const {
-    Word hash = 0;
-    for (const Word word : words()) hash = mix_hash(hash, word);
-    return hash;
+    // Two chains, since each step must wait for the multiplication before it.
+    const std::span<const Word> all = words();
+    Word even = all.size() % 2 == 0 ? 0 : mix_hash(0, all.back());
+    Word odd = 0;
+    for (std::size_t index = 1; index < all.size(); index += 2) {
+      even = mix_hash(even, all[index - 1]);
+      odd = mix_hash(odd, all[index]);
+    }
+    return mix_hash(std::rotl(even, 1), mix_hash(odd, 1));
   }
 
   friend bool operator==(Row left, Row right) {

@@ -111,6 +111,15 @@ bool has_one_row(const Relation& relation) {
                              [](const RelationPtr& input) { return has_one_row(*input); });
 }
 
+bool is_constant(const Relation& relation) {
+  const bool by_row = relation.as<op::Filter>() != nullptr ||
+                      relation.as<op::Extend>() != nullptr ||
+                      relation.as<op::Expand>() != nullptr || relation.as<op::Union>() != nullptr;
+  return (by_row || relation.as<op::Unit>() != nullptr) &&
+         std::ranges::all_of(relation.inputs,
+                             [](const RelationPtr& input) { return is_constant(*input); });
+}
+
 bool has_at_most_one_row(const Relation& relation) {
   if (const auto* top = relation.as<op::TopK>()) {
     if (top->group.empty() && !top->with_ties && as_integer(top->limit) == 1) return true;

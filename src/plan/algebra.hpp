@@ -34,5 +34,7 @@ RelationPtr left_join(const RelationPtr& left, const RelationPtr& right, op::Joi
 /// These may answer false where they cannot tell.
 bool has_one_row(const Relation& relation);
 bool has_at_most_one_row(const Relation& relation);
+/// Whether its rows never change, and no operator holds them back until it settles.
+bool is_constant(const Relation& relation);
 
 }  // namespace live_views::plan

@@ -36,7 +36,8 @@ class ClockSource final : public engine::Source {
 /// pointer into the current memory context, and no lock or pin.
 ///
 /// The caller feeds each `TableSource` and `ClockSource` under the result. Any other source already
-/// has its only rows pending, and the caller notifies the scheduler of it once.
+/// has its only rows pending, and the caller notifies the scheduler of it once, before the first
+/// round.
 ///
 /// Throws `eval::NotIncremental` or `pg::Error`.
 engine::OperatorPtr compile(Query* query, const std::shared_ptr<engine::Context>& context);

@@ -149,6 +149,12 @@ std::size_t inputs_passed_on(const Operation& operation) {
 
 }  // namespace
 
+bool decides(const Grouping& key, const SortBy& order) {
+  const Oid equality =
+      pg::call([&] { return get_equality_op_for_ordering_op(order.ordering, nullptr); });
+  return std::ranges::count(key, GroupBy{order.column, equality, order.collation}) > 0;
+}
+
 ColumnSet columns_read(const Operation& operation, const ColumnSet& wanted) {
   ColumnSet columns;
   if (inputs_passed_on(operation) > 0) {

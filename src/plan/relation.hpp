@@ -33,9 +33,9 @@ struct SortBy {
 using Grouping = std::vector<GroupBy>;
 using Order = std::vector<SortBy>;
 
-inline bool is_grouped_by(const Grouping& key, Column column) {
-  return std::ranges::count(key, column, &GroupBy::column) > 0;
-}
+/// Whether rows that agree on the key tie in this order. A column can be sorted by another rule
+/// than it is grouped by, as citext is when it is cast to text.
+bool decides(const Grouping& key, const SortBy& order);
 
 struct Assignment {
   Column column;

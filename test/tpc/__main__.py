@@ -95,7 +95,7 @@ def run(db, directory, options):
     tables = data.load(db, options.benchmark, directory)
     db.connection.add_notice_handler(lambda notice: print(notice.message_primary,
                                                           notice.message_detail or ""))
-    views = [View(f"q{number}", (directory / f"q{number}.sql").read_text().rstrip("; \n"))
+    views = [View(f"q{number}", data.query(directory, number))
              for number in options.queries or range(1, QUERY_COUNTS[options.benchmark] + 1)]
     started = time.monotonic()
     for view in views:

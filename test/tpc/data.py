@@ -6,12 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from harness.database import Database
+
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "live_views"
 DUCKDB = "python-duckdb=1.1.3"  # Later builds lack the generators.
 SHARE_CHANGED = 0.02
 
 
-def _duckdb_python():
+def _duckdb_python() -> Path:
     environment = CACHE / "duckdb"
     if not (environment / "bin" / "python").exists():
         if not shutil.which("micromamba"):
@@ -21,8 +23,8 @@ def _duckdb_python():
     return environment / "bin" / "python"
 
 
-def generated(benchmark, scale):
-    directory = CACHE / f"{benchmark}-{scale}"
+def generated(benchmark: str, scale: float) -> Path:
+    directory = CACHE / f"{benchmark}-{scale:g}"
     if not directory.exists():
         partial = CACHE / f"partial-{os.getpid()}"
         python = _duckdb_python()
@@ -33,17 +35,28 @@ def generated(benchmark, scale):
     return directory
 
 
-def load(db, benchmark, directory):
+def query(directory: Path, number: int) -> str:
+    return (directory / f"q{number}.sql").read_text().rstrip("; \n")
+
+
+def copy_tables(db: Database, directory: Path) -> list[str]:
+    """Returns their names."""
     db.execute((directory / "schema.sql").read_text())
     files = sorted(directory.glob("*.csv"))
     for path in files:
-        with db.connection.cursor().copy(f"COPY {path.stem} FROM STDIN (FORMAT csv)") as copy:
-            copy.write(path.read_bytes())
+        with (db.connection.cursor().copy(f"COPY {path.stem} FROM STDIN (FORMAT csv)") as copy,
+              path.open("rb") as rows):
+            shutil.copyfileobj(rows, copy)
+    return [path.stem for path in files]
+
+
+def load(db, benchmark, directory):
+    names = copy_tables(db, directory)
     if benchmark == "tpcds":
         db.execute(Path(__file__).with_name("tpcds_matches.sql").read_text())
         db.execute("SET enable_nestloop = off")  # PostgreSQL misjudges the CTEs of q4 and q11.
     db.execute("SELECT setseed(0.5)")
-    tables = [Table(db, path.stem) for path in files]
+    tables = [Table(db, name) for name in names]
     db.execute("VACUUM ANALYZE")
     return tables
 

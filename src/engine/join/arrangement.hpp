@@ -55,6 +55,33 @@ class MemoryArrangement final : public Arrangement {
   bool was_empty_ = true;
 };
 
+/// For a side whose partner gets all its rows in the dataflow's first round, and so never looks up
+/// older rows.
+///
+/// Rule:  out = in
+/// State: the first rows, until more come.
+/// Cost:  one copy.
+class PassingArrangement final : public Arrangement {
+ public:
+  PassingArrangement(OperatorPtr input, IndexSpec spec)
+      : Arrangement(std::move(input), std::move(spec)) {}
+
+  std::string name() const override { return "Pass"; }
+  std::string cost() const override { return "constant"; }
+
+  void find(Row row, const Probe& probe, Matches& matches) override;
+  Weight weight_of(Row row) override;
+  bool is_empty() const override { return rounds_ == 0; }
+  bool was_empty() const override { return rounds_ == 1; }
+
+ private:
+  void step(Delta& output) override;
+  const RowIndex& first_rows() const;
+
+  std::uint64_t rounds_ = 0;
+  std::unique_ptr<RowIndex> first_rows_;
+};
+
 /// Nets the changes if any of them could cancel.
 void consolidate_if_mixed(Delta& changes);
 

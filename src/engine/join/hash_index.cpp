@@ -11,52 +11,64 @@ struct ChainLinks {
 using ChainNode = RowNode<ChainLinks>;
 using Entry = KeyEntry<ChainNode>;
 
-/// Both the hash and the equality of whole rows.
-struct RowRules {
-  using is_transparent = void;
-  using is_avalanching = void;
+/// A whole row to look for.
+struct WholeRow {
+  explicit WholeRow(Row whole) : row(whole), hash(static_cast<std::uint32_t>(whole.hash())) {}
 
-  static Row row(Entry entry) { return entry.node->row(); }
-  static Row row(Row row) { return row; }
-  std::size_t operator()(auto key) const { return row(key).hash(); }
-  bool operator()(auto left, auto right) const { return row(left) == row(right); }
+  Row row;
+  std::uint32_t hash;
 };
 
-/// The rows of a key form a chain. Its head is found by key and the others by their whole row, so
-/// each row is in exactly one table.
+struct RowRules {
+  using is_transparent = void;
+
+  std::size_t operator()(const auto& key) const { return key.hash; }
+  bool operator()(WholeRow key, Entry entry) const {
+    return key.hash == entry.hash && key.row == entry.node->row();
+  }
+  bool operator()(Entry left, Entry right) const { return left.node == right.node; }
+};
+
+/// The rows of a key form a chain, whose head is found by key. A short chain is searched. Once one
+/// has grown long, its nodes are also found by their whole row.
 class HashIndex final : public RowIndex {
  public:
   explicit HashIndex(IndexSpec spec) : spec_(std::move(spec)), key_(spec_.key_columns()) {}
 
   ~HashIndex() override {
-    for (const Entry head : heads_) ChainNode::destroy(head.node);
-    for (const Entry follower : followers_) ChainNode::destroy(follower.node);
+    for (const Entry& head : heads_) {
+      while (head.node != nullptr) ChainNode::destroy(std::exchange(head.node, head.node->next));
+    }
   }
 
   void add(Row row, Weight weight) override {
     if (!spec_.can_match(row)) return;
-    const auto head = heads_.find(KeyView{row, &key_});
+    const KeyView key(row, key_);
+    const auto head = heads_.find(key);
     if (head == heads_.end()) {
-      insert_node<ChainNode>(heads_, row, weight);
-    } else if (head->node->row() != row) {
-      add_follower(*head->node, row, weight);
-    } else if ((head->node->weight += weight) == 0) {
-      remove_head(head);
+      insert_node<ChainNode>(heads_, key.hash, row, weight);
+      return;
+    }
+    const WholeRow whole(is_long(*head) ? row : Row());
+    ChainNode* node = is_long(*head) ? look_up(whole) : search(*head, row);
+    if (node == nullptr) {
+      prepend(*head, ChainNode::create(row, weight), whole.hash);
+    } else if ((node->weight += weight) == 0) {
+      remove(head, node, whole.hash);
     }
   }
 
   Weight weight_of(Row row) const override {
-    const auto head = heads_.find(KeyView{row, &key_});
+    const auto head = heads_.find(KeyView(row, key_));
     if (head == heads_.end()) return 0;
-    if (head->node->row() == row) return head->node->weight;
-    const auto follower = followers_.find(row);
-    return follower == followers_.end() ? 0 : follower->node->weight;
+    const ChainNode* node = is_long(*head) ? look_up(WholeRow(row)) : search(*head, row);
+    return node == nullptr ? 0 : node->weight;
   }
 
   bool empty() const override { return heads_.empty(); }
 
   void find(Row row, const Probe& probe, Matches& matches) const override {
-    const auto head = heads_.find(KeyView{row, &probe.key});
+    const auto head = heads_.find(KeyView(row, probe.key));
     if (head == heads_.end()) return;
     for (const ChainNode* node = head->node; node != nullptr; node = node->next) {
       matches.push_back({node->row(), node->weight});
@@ -64,41 +76,51 @@ class HashIndex final : public RowIndex {
   }
 
  private:
-  void add_follower(ChainNode& head, Row row, Weight weight) {
-    const auto found = followers_.find(row);
-    if (found == followers_.end()) {
-      ChainNode* node = insert_node<ChainNode>(followers_, row, weight);
-      node->previous = &head;
-      node->next = std::exchange(head.next, node);
-      if (node->next != nullptr) node->next->previous = node;
-      return;
-    }
-    ChainNode* node = found->node;
-    if ((node->weight += weight) != 0) return;
-    node->previous->next = node->next;
-    if (node->next != nullptr) node->next->previous = node->previous;
-    followers_.erase(found);
-    ChainNode::destroy(node);
-    shrink_if_sparse(followers_);
+  /// An entry counts the nodes after the head, and stays at this number once it gets there.
+  static constexpr std::uint32_t kLongChain = 8;
+
+  static bool is_long(const Entry& head) { return head.count == kLongChain; }
+
+  static ChainNode* search(const Entry& head, Row row) {
+    ChainNode* node = head.node;
+    while (node != nullptr && node->row() != row) node = node->next;
+    return node;
   }
 
-  void remove_head(KeyTable<ChainNode>::const_iterator head) {
-    ChainNode* node = head->node;
-    if (node->next == nullptr) {
-      heads_.erase(head);
-    } else {
-      followers_.erase(Entry{node->next});
-      head->node = node->next;
+  ChainNode* look_up(WholeRow row) const {
+    const auto found = in_long_chains_.find(row);
+    return found == in_long_chains_.end() ? nullptr : found->node;
+  }
+
+  void prepend(const Entry& head, ChainNode* node, std::uint32_t hash) {
+    node->next = std::exchange(head.node, node);
+    node->next->previous = node;
+    if (is_long(head)) {
+      in_long_chains_.insert(Entry{node, hash});
+    } else if (++head.count == kLongChain) {
+      for (; node != nullptr; node = node->next)
+        in_long_chains_.insert(Entry{node, WholeRow(node->row()).hash});
     }
+  }
+
+  void remove(KeyTable<ChainNode>::const_iterator head, ChainNode* node, std::uint32_t hash) {
+    if (is_long(*head)) {
+      in_long_chains_.erase(Entry{node, hash});
+    } else {
+      --head->count;
+    }
+    (node->previous == nullptr ? head->node : node->previous->next) = node->next;
+    if (node->next != nullptr) node->next->previous = node->previous;
     ChainNode::destroy(node);
+    if (head->node == nullptr) heads_.erase(head);
     shrink_if_sparse(heads_);
-    shrink_if_sparse(followers_);
+    shrink_if_sparse(in_long_chains_);
   }
 
   IndexSpec spec_;
   Columns key_;
   KeyTable<ChainNode> heads_{0, KeyRules<ChainNode>{&key_}, KeyRules<ChainNode>{&key_}};
-  boost::unordered_flat_set<Entry, RowRules, RowRules, Allocator<Entry>> followers_;
+  boost::unordered_flat_set<Entry, RowRules, RowRules, Allocator<Entry>> in_long_chains_;
 };
 
 }  // namespace

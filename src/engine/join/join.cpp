@@ -1,6 +1,22 @@
 #include "engine/join/join.hpp"
 
 namespace live_views::engine {
+namespace {
+
+/// Takes `changes` out of `rows`. Neither has a row twice.
+void subtract(Matches& rows, Matches& changes) {
+  const auto by_row = [](const Change& left, const Change& right) { return left.row < right.row; };
+  std::ranges::sort(changes, by_row);
+  for (Change& row : rows) {
+    const auto found = std::ranges::lower_bound(changes, row, by_row);
+    if (found != changes.end() && found->row == row.row)
+      row.weight -= std::exchange(found->weight, 0);
+  }
+  for (const Change& change : changes) rows.push_back({change.row, -change.weight});
+  std::erase_if(rows, [](const Change& row) { return row.weight == 0; });
+}
+
+}  // namespace
 
 Join::Join(const ArrangementPtr& left, const ArrangementPtr& right, Columns left_columns,
            Columns right_columns, std::unique_ptr<Condition> condition)
@@ -15,42 +31,45 @@ std::string Join::name() const {
   return probes_[0].key.empty() ? "Cross Join" : "Hash Join";
 }
 
-void Join::join_changes(std::size_t changed, auto& other, Weight sign, Delta& output) {
+void Join::join_changes(std::size_t changed, const RowIndex* excluded, Delta& output) {
   Matches matches;
+  Matches recent;
   for (const auto [row, weight] : side(changed).output()) {
     poll_interrupts();
     matches.clear();
-    other.find(row, probes_[changed], matches);
+    side(1 - changed).find(row, probes_[changed], matches);
+    if (excluded != nullptr) {
+      recent.clear();
+      excluded->find(row, probes_[changed], recent);
+      if (!recent.empty()) subtract(matches, recent);
+    }
     for (const Change& match : matches) {
-      const Weight product = multiply(sign * weight, match.weight);
+      const Weight product = multiply(weight, match.weight);
       emit(changed == 0 ? row : match.row, changed == 0 ? match.row : row, product, output);
     }
   }
 }
 
 void Join::step(Delta& output) {
-  const bool both_changed = !side(0).output().empty() && !side(1).output().empty();
   for (std::size_t changed = 0; changed < 2; ++changed) {
-    // All of this side is new, so the other two terms cancel.
-    if (both_changed && side(changed).was_empty()) {
-      return join_changes(changed, side(1 - changed), 1, output);
+    // The second term is empty if the other side has not changed, or if all of this one is new.
+    if (side(changed).output().empty()) continue;
+    if (side(1 - changed).output().empty() || side(changed).was_empty()) {
+      if (!side(1 - changed).is_empty()) join_changes(changed, nullptr, output);
+      return;
     }
   }
-  if (!side(1).is_empty()) join_changes(0, side(1), 1, output);
-  if (!side(0).is_empty()) join_changes(1, side(0), 1, output);
-  if (both_changed) subtract_overlap(output);
-}
-
-void Join::subtract_overlap(Delta& output) {
   const std::size_t smaller = side(0).output().size() < side(1).output().size() ? 0 : 1;
   const std::unique_ptr<RowIndex> changes = make_index(side(smaller).spec());
   for (const auto [row, weight] : side(smaller).output()) {
     poll_interrupts();
     changes->add(row, weight);
   }
-  const std::size_t before = output.size();
-  join_changes(1 - smaller, *changes, -1, output);
-  if (output.size() != before) output.consolidate();
+  join_changes(smaller, nullptr, output);
+  const std::size_t first_term = output.size();
+  join_changes(1 - smaller, changes.get(), output);
+  // Where both rows of a pair changed, each term has paired a new one with an old one.
+  if (first_term != 0 && output.size() != first_term) consolidate_if_mixed(output);
 }
 
 void Join::emit(Row left, Row right, Weight weight, Delta& output) {

@@ -9,7 +9,7 @@ namespace live_views::engine {
 
 /// An inner join of two arrangements whose keys and bounds mirror each other.
 ///
-/// Rule:  out = ΔA⋈B + A⋈ΔB − ΔA⋈ΔB, where A and B already hold this round's changes
+/// Rule:  out = ΔA⋈B + (A − ΔA)⋈ΔB, where A and B already hold this round's changes
 /// State: none of its own.
 /// Cost:  one lookup, and then the rows that share the key and lie within the bounds.
 class Join final : public Operator {
@@ -24,9 +24,8 @@ class Join final : public Operator {
  private:
   void step(Delta& output) override;
   Arrangement& side(std::size_t index) const { return static_cast<Arrangement&>(input(index)); }
-  /// Joins one side's changes to an arrangement or index of the other side.
-  void join_changes(std::size_t changed, auto& other, Weight sign, Delta& output);
-  void subtract_overlap(Delta& output);
+  /// Joins one side's changes to the other side, less `excluded`, which may be null.
+  void join_changes(std::size_t changed, const RowIndex* excluded, Delta& output);
   void emit(Row left, Row right, Weight weight, Delta& output);
 
   std::array<Probe, 2> probes_;

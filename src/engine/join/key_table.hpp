@@ -30,45 +30,51 @@ struct RowNode : Links {
 
 /// Some columns of a row.
 struct KeyView {
-  Row row;
-  const Columns* columns;
-
-  Word hash() const {
-    Word hash = 0;
-    for (const std::size_t column : *columns) {
+  KeyView(Row whole, const Columns& key) : row(whole), columns(&key) {
+    Word mixed = 0;
+    for (const std::size_t column : key) {
       const Value value = row[column];
-      hash = mix_hash(hash, value.kind() == Value::Kind::bytes ? value.hash() : value.word());
+      mixed = mix_hash(mixed, value.kind() == Value::Kind::bytes ? value.hash() : value.word());
     }
-    return hash;
+    hash = static_cast<std::uint32_t>(mixed);
   }
 
-  friend bool operator==(KeyView left, KeyView right) {
-    for (std::size_t index = 0; index < left.columns->size(); ++index) {
-      if (left.row[(*left.columns)[index]] != right.row[(*right.columns)[index]]) return false;
+  bool is_key_of(Row other, const Columns& key) const {
+    for (std::size_t index = 0; index < key.size(); ++index) {
+      if (row[(*columns)[index]] != other[key[index]]) return false;
     }
     return true;
   }
+
+  Row row;
+  const Columns* columns;
+  std::uint32_t hash;
 };
 
-/// Keys are read from the nodes' rows, so an entry is one pointer. It may be pointed at another
-/// node with the same key.
+/// Keys are read from the nodes' rows. An entry may be pointed at another node with the same key.
 template <class Node>
 struct KeyEntry {
   mutable Node* node;
+  /// Kept here so that a table can grow without visiting its nodes.
+  std::uint32_t hash;
+  /// For the index's own use.
+  mutable std::uint32_t count = 0;
 };
 
 /// Both the hash and the equality of a `KeyTable`.
 template <class Node>
 struct KeyRules {
   using is_transparent = void;
-  using is_avalanching = void;
 
   const Columns* columns;
 
-  KeyView view(KeyEntry<Node> entry) const { return {entry.node->row(), columns}; }
-  KeyView view(KeyView key) const { return key; }
-  std::size_t operator()(auto key) const { return view(key).hash(); }
-  bool operator()(auto left, auto right) const { return view(left) == view(right); }
+  std::size_t operator()(const auto& key) const { return key.hash; }
+  bool operator()(const KeyView& key, KeyEntry<Node> entry) const {
+    return key.hash == entry.hash && key.is_key_of(entry.node->row(), *columns);
+  }
+  bool operator()(KeyEntry<Node> left, KeyEntry<Node> right) const {
+    return left.node == right.node;
+  }
 };
 
 template <class Node>
@@ -84,9 +90,9 @@ void shrink_if_sparse(Set& set) {
 
 /// Adds a new node for `row` to `set`, which holds pointers to nodes.
 template <class Node, class Set>
-Node* insert_node(Set& set, Row row, Weight weight) {
+Node* insert_node(Set& set, std::uint32_t hash, Row row, Weight weight) {
   std::unique_ptr<Node, decltype(&Node::destroy)> node(Node::create(row, weight), &Node::destroy);
-  set.insert(KeyEntry<Node>{node.get()});
+  set.insert(KeyEntry<Node>{node.get(), hash});
   return node.release();
 }
 

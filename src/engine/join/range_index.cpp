@@ -34,9 +34,10 @@ class RangeIndex final : public RowIndex {
 
   void add(Row row, Weight weight) override {
     if (!spec_.can_match(row)) return;
-    const auto root = roots_.find(KeyView{row, &key_});
+    const KeyView key(row, key_);
+    const auto root = roots_.find(key);
     if (root == roots_.end()) {
-      insert_node<TreeNode>(roots_, row, weight)->priority = row.hash();
+      insert_node<TreeNode>(roots_, key.hash, row, weight)->priority = row.hash();
       return;
     }
     add(root->node, row, weight);
@@ -46,7 +47,7 @@ class RangeIndex final : public RowIndex {
   }
 
   Weight weight_of(Row row) const override {
-    const auto root = roots_.find(KeyView{row, &key_});
+    const auto root = roots_.find(KeyView(row, key_));
     if (root == roots_.end() || !spec_.can_match(row)) return 0;
     const TreeNode* node = root->node;
     while (node != nullptr && node->row() != row) node = node->children[side_of(row, *node)];
@@ -62,7 +63,7 @@ class RangeIndex final : public RowIndex {
       if (row[probe.bounds[index]].is_null()) return;
       limits[index] = row[probe.bounds[index]];
     }
-    const auto root = roots_.find(KeyView{row, &probe.key});
+    const auto root = roots_.find(KeyView(row, probe.key));
     if (root != roots_.end()) collect(root->node, limits, matches);
   }
 

@@ -2,13 +2,13 @@
 
 #include "engine/join/join.hpp"
 #include "engine/join/match.hpp"
+#include "plan/algebra.hpp"
 #include "plan/lower/lowering.hpp"
 
 namespace live_views::plan {
 namespace {
 
 using engine::Comparator;
-using JoinKind = op::Join::Kind;
 
 engine::IndexSpec index_spec(const op::Join& join, const Layout& layout, bool is_left,
                              std::string& signature) {
@@ -49,6 +49,10 @@ std::unique_ptr<engine::Condition> make_condition(const Expressions& conditions,
   return std::make_unique<eval::Program>(both.width + right.width, instructions);
 }
 
+bool only_counts_keys(const op::Join& join) {
+  return join.kind != JoinKind::inner && join.bounds.empty() && join.conditions.empty();
+}
+
 engine::MatchKind match_kind(JoinKind kind) {
   if (kind == JoinKind::mark) return engine::MatchKind::mark;
   return kind == JoinKind::semi ? engine::MatchKind::semi : engine::MatchKind::anti;
@@ -71,7 +75,8 @@ std::string Lowering::describe(const std::vector<JoinKey>& keys,
   return join_text(parts, " AND ");
 }
 
-engine::ArrangementPtr Lowering::arrange(const op::Join& join, const Stream& side, bool is_left) {
+engine::ArrangementPtr Lowering::arrange(const Relation& node, const Stream& side, bool is_left) {
+  const op::Join& join = *node.as<op::Join>();
   std::string signature;
   const engine::IndexSpec spec = index_spec(join, side.layout, is_left, signature);
   std::vector<std::string> names;
@@ -79,17 +84,22 @@ engine::ArrangementPtr Lowering::arrange(const op::Join& join, const Stream& sid
   for (const JoinBound& bound : join.bounds) {
     names.push_back(names_.of(is_left ? bound.left : bound.right));
   }
+  engine::OperatorPtr arrangement;
+  const bool counts_partners = join.kind != JoinKind::inner && !only_counts_keys(join);
+  if (!counts_partners && is_constant(*node.inputs[is_left ? 1 : 0])) {
+    arrangement = std::make_shared<engine::PassingArrangement>(side.source, spec);
+  } else {
+    arrangement = std::make_shared<engine::MemoryArrangement>(side.source, spec);
+  }
   return std::static_pointer_cast<engine::Arrangement>(
-      assembler_.add(std::make_shared<engine::MemoryArrangement>(side.source, spec), signature,
-                     join_text(names), !join.bounds.empty()));
+      assembler_.add(arrangement, signature, join_text(names), !join.bounds.empty()));
 }
 
 Stream Lowering::build(const op::Join& join, const Relation& node) {
   const bool is_inner = join.kind == JoinKind::inner;
-  const bool only_counts_keys = !is_inner && join.bounds.empty() && join.conditions.empty();
   const Stream left = input_of(node, 0, true);
-  const Stream right = input_of(node, 1, !only_counts_keys);
-  const engine::ArrangementPtr left_rows = arrange(join, left, true);
+  const Stream right = input_of(node, 1, !only_counts_keys(join));
+  const engine::ArrangementPtr left_rows = arrange(node, left, true);
 
   Layout layout;
   const engine::Columns passed = layout.take(left.layout, demand(node).wanted);
@@ -100,14 +110,14 @@ Stream Lowering::build(const op::Join& join, const Relation& node) {
   if (is_inner) {
     const engine::Columns from_right = layout.take(right.layout, demand(node).wanted);
     signature += sign(from_right);
-    joined = std::make_shared<engine::Join>(left_rows, arrange(join, right, false), passed,
+    joined = std::make_shared<engine::Join>(left_rows, arrange(node, right, false), passed,
                                             from_right, std::move(condition));
-  } else if (only_counts_keys) {
+  } else if (only_counts_keys(join)) {
     joined = std::make_shared<engine::KeyMatch>(left_rows, right.source,
                                                 index_spec(join, right.layout, false, signature),
                                                 match_kind(join.kind), passed);
   } else {
-    joined = std::make_shared<engine::CountingMatch>(left_rows, arrange(join, right, false),
+    joined = std::make_shared<engine::CountingMatch>(left_rows, arrange(node, right, false),
                                                      match_kind(join.kind), passed,
                                                      std::move(condition));
   }

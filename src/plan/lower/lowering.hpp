@@ -54,7 +54,7 @@ class Lowering {
   // joins.cpp
   Stream build(const op::Join& join, const Relation& node);
   Stream build(const op::Threshold& threshold, const Relation& node);
-  engine::ArrangementPtr arrange(const op::Join& join, const Stream& side, bool is_left);
+  engine::ArrangementPtr arrange(const Relation& node, const Stream& side, bool is_left);
   std::string describe(const std::vector<JoinKey>& keys, const std::vector<JoinBound>& bounds,
                        const Expressions& conditions) const;
 

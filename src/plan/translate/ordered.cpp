@@ -91,7 +91,7 @@ Rows Translator::limit(const Limit* node) {
     // Where the planner found no need to sort, the rows may still have an order of their own.
     const Grouping tied = rows.grouping(
         {node->uniqNumCols, node->uniqColIdx, node->uniqOperators, node->uniqCollations});
-    std::erase_if(top.order, [&](const SortBy& part) { return !is_grouped_by(tied, part.column); });
+    std::erase_if(top.order, [&](const SortBy& part) { return !decides(tied, part); });
   }
   return {make_relation(std::move(top), {rows.relation}), rows.columns, rows.order};
 }
@@ -100,9 +100,11 @@ Rows Translator::unique(const Unique* node) {
   const Rows rows = translate(node->plan.lefttree);
   const Grouping key =
       rows.grouping({node->numCols, node->uniqColIdx, node->uniqOperators, node->uniqCollations});
-  const auto is_key = [&](Column column) { return is_grouped_by(key, column); };
+  const auto is_key = [&](Column column) {
+    return std::ranges::count(key, column, &GroupBy::column) > 0;
+  };
   Order within_group = rows.order;
-  std::erase_if(within_group, [&](const SortBy& part) { return is_key(part.column); });
+  std::erase_if(within_group, [&](const SortBy& part) { return decides(key, part); });
   if (within_group.empty() && std::ranges::all_of(rows.columns, is_key)) {
     return {make_relation(op::Aggregate{key}, {rows.relation}), rows.columns, rows.order};
   }

@@ -48,7 +48,7 @@ Grouping Rows::grouping(pg::EqualityColumns key) const {
 }
 
 Order Rows::order_within(const Grouping& key) const {
-  const auto is_key = [&](const SortBy& part) { return is_grouped_by(key, part.column); };
+  const auto is_key = [&](const SortBy& part) { return decides(key, part); };
   return std::ranges::all_of(order, is_key) ? order_before_sort : order;
 }
 

@@ -1,0 +1,1 @@
+"""Nexmark: queries over a stream of persons, auctions and bids."""

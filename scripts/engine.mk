@@ -1,0 +1,14 @@
+# Benchmarks of the operators. For example: make bench-nexmark OPTIONS='q4 q9 --events 1000000'
+
+.PHONY: bench-tpch bench-nexmark
+
+REPLAY_LAYERS = $(addprefix $(OBJ_DIR)/,catalog% engine% eval% pg% plan%)
+build/replay.so: bench/nexmark/replay.cpp $(filter $(REPLAY_LAYERS),$(OBJS))
+	$(CXX) $(filter-out -MMD -MP,$(LIVE_VIEWS_CXXFLAGS)) -shared -Wl,--gc-sections $^ -o $@
+
+bench-nexmark: extension
+	@$(MAKE) --no-print-directory build/replay.so
+	PYTHONPATH=scripts:bench $(SYSTEM_PYTHON) -m nexmark build/replay.so $(OPTIONS)
+
+bench-tpch: extension
+	$(RUN_PYTHON) bench/tpch.py $(OPTIONS)

@@ -1,0 +1,176 @@
+#include "engine/heap.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/intrusive/list.hpp>
+#include <cstdint>
+#include <new>
+#include <utility>
+
+namespace live_views::engine::heap {
+namespace {
+
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kIsSanitized = true;
+#else
+constexpr bool kIsSanitized = false;
+#endif
+
+constexpr std::size_t kPage = 4096;
+constexpr std::size_t kSlab = 64 << 10;
+constexpr std::size_t kHugePage = 2 << 20;
+constexpr std::size_t kLargestInSlab = 2048;
+/// This much is kept for reuse, both of empty slabs and of large blocks.
+constexpr std::size_t kSpareBytes = 16 << 20;
+
+void* map_pages(std::size_t bytes, [[maybe_unused]] bool huge) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+  if (huge) madvise(pages, bytes, MADV_HUGEPAGE);
+#endif
+  return pages;
+}
+
+/// The head of an aligned stretch of blocks of one size.
+struct Slab
+    : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
+  /// Each freed block holds the address of the next.
+  void* freed = nullptr;
+  std::uint32_t used_bytes = sizeof(Slab);
+  std::uint32_t blocks = 0;
+
+  bool is_full(std::size_t size) const { return freed == nullptr && used_bytes + size > kSlab; }
+};
+using SlabList = boost::intrusive::list<Slab>;
+
+class SmallBlocks {
+ public:
+  void* allocate(std::size_t bytes) {
+    const std::size_t size = rounded(bytes);
+    SlabList& open = open_[size / sizeof(void*)];
+    if (open.empty()) open.push_front(*new (empty_slab()) Slab());
+    Slab& slab = open.front();
+    void* block = slab.freed;
+    if (block != nullptr) {
+      slab.freed = *static_cast<void**>(block);
+    } else {
+      block = reinterpret_cast<char*>(&slab) + slab.used_bytes;
+      slab.used_bytes += size;
+    }
+    ++slab.blocks;
+    if (slab.is_full(size)) open.pop_front();
+    return block;
+  }
+
+  void release(void* block, std::size_t bytes) noexcept {
+    const std::size_t size = rounded(bytes);
+    SlabList& open = open_[size / sizeof(void*)];
+    Slab& slab = *reinterpret_cast<Slab*>(reinterpret_cast<std::uintptr_t>(block) & ~(kSlab - 1));
+    if (slab.is_full(size)) open.push_front(slab);
+    *static_cast<void**>(block) = std::exchange(slab.freed, block);
+    if (--slab.blocks > 0) return;
+    open.erase(open.iterator_to(slab));
+    if (spare_.size() * kSlab < kSpareBytes) return spare_.push_front(slab);
+    madvise(reinterpret_cast<char*>(&slab) + kPage, kSlab - kPage, MADV_DONTNEED);
+    returned_.push_front(slab);
+  }
+
+ private:
+  /// Fewer sizes of the larger blocks leave fewer slabs partly filled.
+  static std::size_t rounded(std::size_t bytes) {
+    const std::size_t step = bytes <= 256 ? sizeof(void*) : 4 * sizeof(void*);
+    return (std::max<std::size_t>(bytes, 1) + step - 1) & ~(step - 1);
+  }
+
+  void* empty_slab() {
+    for (SlabList* list : {&spare_, &returned_}) {
+      if (list->empty()) continue;
+      Slab* slab = &list->front();
+      list->pop_front();
+      return slab;
+    }
+    if (next_ == end_) {
+      // The first region has ordinary pages, so that a small dataflow stays small.
+      const std::size_t bytes = (end_ == 0 ? 4 : 32) * kHugePage;
+      const auto start = reinterpret_cast<std::uintptr_t>(map_pages(bytes + kHugePage, end_ != 0));
+      next_ = (start + kHugePage - 1) & ~(kHugePage - 1);
+      end_ = next_ + bytes;
+    }
+    return reinterpret_cast<void*>(std::exchange(next_, next_ + kSlab));
+  }
+
+  /// By size, the slabs that have room.
+  std::array<SlabList, kLargestInSlab / sizeof(void*) + 1> open_;
+  SlabList spare_;
+  /// All but their first page has gone back to the system.
+  SlabList returned_;
+  std::uintptr_t next_ = 0;
+  std::uintptr_t end_ = 0;
+};
+
+/// Batches of rows come and go with every step, so their buffers are kept for a while.
+class LargeBlocks {
+ public:
+  void* allocate(std::size_t bytes) {
+    const auto found = std::ranges::find(spare_, bytes, &Block::bytes);
+    if (found == spare_.end()) return map_pages(bytes, bytes >= kHugePage);
+    spare_bytes_ -= bytes;
+    return std::exchange(*found, {}).start;
+  }
+
+  void release(void* start, std::size_t bytes) noexcept {
+    if (bytes > kSpareBytes / 2) return unmap({start, bytes});
+    auto place = std::ranges::find(spare_, nullptr, &Block::start);
+    while (place == spare_.end() || spare_bytes_ + bytes > kSpareBytes) {
+      evicted_ = (evicted_ + 1) % spare_.size();
+      place = spare_.begin() + evicted_;
+      spare_bytes_ -= place->bytes;
+      unmap(std::exchange(*place, {}));
+    }
+    *place = {start, bytes};
+    spare_bytes_ += bytes;
+  }
+
+ private:
+  struct Block {
+    void* start = nullptr;
+    std::size_t bytes = 0;
+  };
+
+  static void unmap(Block block) noexcept {
+    if (block.start != nullptr) munmap(block.start, block.bytes);
+  }
+
+  std::array<Block, 32> spare_;
+  std::size_t spare_bytes_ = 0;
+  std::size_t evicted_ = 0;
+};
+
+/// A mapping for each smaller block could exhaust the number that a process may have.
+constexpr std::size_t kSmallestMapped = 1 << 20;
+
+// Never destroyed, since other static objects may hold blocks.
+SmallBlocks& small_blocks() {
+  static auto* blocks = new SmallBlocks();
+  return *blocks;
+}
+constinit LargeBlocks large_blocks;
+
+}  // namespace
+
+void* allocate(std::size_t bytes) {
+  if (!kIsSanitized && bytes <= kLargestInSlab) return small_blocks().allocate(bytes);
+  if (!kIsSanitized && bytes >= kSmallestMapped) return large_blocks.allocate(bytes);
+  return ::operator new(bytes);
+}
+
+void release(void* block, std::size_t bytes) noexcept {
+  if (!kIsSanitized && bytes <= kLargestInSlab) return small_blocks().release(block, bytes);
+  if (!kIsSanitized && bytes >= kSmallestMapped) return large_blocks.release(block, bytes);
+  ::operator delete(block);
+}
+
+}  // namespace live_views::engine::heap
