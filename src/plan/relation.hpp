@@ -116,7 +116,7 @@ struct Threshold {
   JoinBound test;
   /// The result. Without it, rows are filtered.
   std::optional<Column> mark;
-  /// A column of the second input, below which rows can never pass again.
+  /// A column of the second input, below which rows never change their result again.
   std::optional<Column> horizon = {};
 };
 

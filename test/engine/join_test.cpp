@@ -231,24 +231,29 @@ TEST(Threshold, FollowsBoundsThatMoveAndVanish) {
   }
 }
 
-TEST(Threshold, ForgetsRowsBehindTheHorizon) {
+void follow_the_clock(Comparator comparator, bool marks) {
   constexpr std::int64_t kWindow = 10;
   Dice dice(1);
   std::int64_t now = 0;
   ChangingInput input(dice, [&]() -> Tuple { return {now - dice.below(2 * kWindow)}; });
   Bounds bounds;
-  const ThresholdSpec spec{
-      .key = {}, .value = 0, .comparator = Comparator::greater, .columns = {0}, .expires = true};
+  const ThresholdSpec spec{.key = {},
+                           .value = 0,
+                           .comparator = comparator,
+                           .columns = {0},
+                           .marks = marks,
+                           .expires = true};
   const Result result(std::make_shared<Threshold>(input.source(), bounds.source(), spec));
   Scheduler scheduler;
   std::int64_t early_state = 0;
-  for (; now < 50 * kWindow; ++now) {
+  for (; now < 20 * kWindow; ++now) {
     bounds.set(scheduler, {}, {now - kWindow, now - kWindow - 2});
     input.change(scheduler, 5, 1);
     scheduler.settle();
     Bag expected;
     for (const Tuple& row : input.rows()) {
-      if (row[0] > now - kWindow) add(expected, row, 1);
+      const Cell passed = compare_cells(comparator, row[0], now - kWindow);
+      if (marks || passed == 1) add(expected, marks ? Tuple{row[0], passed} : row, 1);
     }
     ASSERT_EQ(result.rows(), expected);
     if (now == 3 * kWindow) early_state = result.producer().statistics().state_bytes;
@@ -258,6 +263,11 @@ TEST(Threshold, ForgetsRowsBehindTheHorizon) {
   bounds.set(scheduler, {}, {0, 0});
   scheduler.settle();
   EXPECT_THROW(result.rows(), std::runtime_error) << "forgotten rows cannot come back";
+}
+
+TEST(Threshold, ForgetsRowsBehindTheHorizon) {
+  for (int kind = 0; kind < 12; ++kind)
+    follow_the_clock(static_cast<Comparator>(kind % 6), kind >= 6);
 }
 
 }  // namespace

@@ -40,7 +40,9 @@ FOR_ANY_TYPE = ["coalesce(<same>, <same>)", "(CASE WHEN <bool> THEN <same> ELSE 
                 "greatest(<same>, <same>)"]
 CLOCK_CONDITIONS = ["(<timestamptz> > now() - interval '5 min')", "(now() >= <timestamptz>)",
                     "(<timestamptz> + interval '1 day' < now())", "(<date> <= current_date)",
-                    "(current_date - 7 < <date>)",
+                    "(current_date - 7 < <date>)", "(now() - <timestamptz> < <interval>)",
+                    "(<int> >= <date> - current_date)", "(<timestamptz> > now() - <interval>)",
+                    "(extract(epoch FROM now() - <timestamptz>) > 300)",
                     "(now() BETWEEN <timestamptz> AND <timestamptz>)"]
 OPERATORS = ["=", "=", "<>", "<", "<=", ">", ">="]
 DIRECTIONS = ["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]

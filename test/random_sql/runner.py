@@ -13,7 +13,8 @@ from .scenario import Check, CreateView, DropView, Execute
 
 DATA_ERRORS = ("21", "22")
 # PostgreSQL cannot plan every valid query, such as a full join whose equality it folded away.
-PLANNER_REFUSALS = ("0A000", "XX000")
+# Nor does it always recognize a grouping key under a cast.
+PLANNER_REFUSALS = ("0A000", "XX000", "42803")
 # A view on a view that PostgreSQL refused.
 UNDEFINED_TABLE = "42P01"
 

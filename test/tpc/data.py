@@ -50,7 +50,7 @@ def copy_tables(db: Database, directory: Path) -> list[str]:
     return [path.stem for path in files]
 
 
-def load(db, benchmark, directory):
+def load(db: Database, benchmark: str, directory: Path) -> list["Table"]:
     names = copy_tables(db, directory)
     if benchmark == "tpcds":
         db.execute(Path(__file__).with_name("tpcds_matches.sql").read_text())
@@ -64,7 +64,7 @@ def load(db, benchmark, directory):
 class Table:
     """Deleted rows wait in a spare table, to be inserted again."""
 
-    def __init__(self, db, name):
+    def __init__(self, db: Database, name: str) -> None:
         self._db = db
         self.name = name
         self._columns = dict(db.rows("SELECT column_name, data_type FROM information_schema.columns"
@@ -81,15 +81,15 @@ class Table:
         if self.is_large:
             self.delete()
 
-    def insert(self):
+    def insert(self) -> None:
         self._db.execute(f"WITH moved AS (DELETE FROM spare_{self.name} RETURNING *)"
                          f" INSERT INTO {self.name} TABLE moved")
 
-    def delete(self):
+    def delete(self) -> None:
         self._db.execute(f"WITH moved AS (DELETE FROM {self.name} WHERE {self._some_rows()}"
                          f" RETURNING *) INSERT INTO spare_{self.name} TABLE moved")
 
-    def update(self):
+    def update(self) -> None:
         """Some rows take all but their first column from other rows; some change one value."""
         _, *others = self._columns
         sample = (f"(SELECT row_number() OVER () AS n, * FROM (SELECT ctid AS place, * FROM"
@@ -103,6 +103,6 @@ class Table:
         self._db.execute(
             f"UPDATE {self.name} SET {last} = {last} {change} WHERE {self._some_rows()}")
 
-    def _some_rows(self):
+    def _some_rows(self) -> str:
         return (f"ctid = ANY (ARRAY(SELECT ctid FROM {self.name}"
                 f" ORDER BY random() LIMIT {self._batch}))")

@@ -58,8 +58,7 @@ void Threshold::step(Delta& output) {
   }
   for (const auto [row, weight] : input(0).output()) {
     poll_interrupts();
-    if (is_expired(row)) continue;
-    rows_->add(row, weight);
+    if (!is_expired(row)) rows_->add(row, weight);
     emit(row, result(row[spec_.value], bound_of(key_.project(row, spec_.key))), weight, output);
   }
 }

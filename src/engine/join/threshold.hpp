@@ -22,8 +22,8 @@ struct ThresholdSpec {
   Columns columns;
   /// Keeps every row and adds the comparison's result, where otherwise it filters.
   bool marks = false;
-  /// For a filter by `at_least`, `greater` or `equal` without a key. Bounds then have a second
-  /// column, a horizon that no later bound is expected to be below. Rows below it are forgotten.
+  /// Only without a key. Bounds then have a second column, a horizon that no later bound is
+  /// expected to be below. Rows below it keep their result, and are forgotten.
   bool expires = false;
 };
 

@@ -8,8 +8,6 @@
 namespace live_views::plan {
 namespace {
 
-using engine::Comparator;
-
 Node* join_clock(RelationPtr& relation) {
   const Column now = Column::fresh(TIMESTAMPTZOID);
   relation = join(relation, make_relation(op::Clock{now}), {JoinKind::inner});
@@ -155,7 +153,10 @@ bool Translator::add_threshold(RelationPtr& relation, Node* test, std::optional<
   for (const int side : {1, 0}) {
     Node* bound = operand(operands, side);
     Node* value = operand(operands, 1 - side);
-    if (!is_bound(bound) || is_bound(value) || has_placeholder(value) ||
+    // A bound such as `now() - lifetime` moves once for each distinct lifetime.
+    const bool moves_by_key =
+        pg::contains(bound, reads_clock) && !is_dynamic(value) && !has_placeholder(bound);
+    if (!(is_bound(bound) || moves_by_key) || is_bound(value) || has_placeholder(value) ||
         !overlaps(columns_in(value), relation->columns)) {
       continue;
     }
@@ -175,15 +176,12 @@ bool Translator::add_threshold(RelationPtr& relation, Node* test, std::optional<
 
 RelationPtr Translator::threshold_bounds(Node* bound, op::Threshold& threshold) {
   RelationPtr bounds = unit();
-  const Comparator comparator = threshold.test.comparison.comparator;
-  if (!threshold.mark && comparator >= Comparator::equal && comparator != Comparator::unequal) {
-    RelationPtr clock = unit();
-    Node* now = join_clock(clock);
-    if (Node* horizon = lowest_future_value(bound, now)) {
-      threshold.horizon = extend(clock, horizon);
-      threshold.test.right = extend(clock, at_time(bound, now));
-      return clock;
-    }
+  RelationPtr clock = unit();
+  Node* now = join_clock(clock);
+  if (Node* horizon = lowest_future_value(bound, now)) {
+    threshold.horizon = extend(clock, horizon);
+    threshold.test.right = extend(clock, at_time(bound, now));
+    return clock;
   }
   Node* value = resolve_in_place(bounds, bound);
   threshold.test.right = compute(bounds, value);

@@ -26,6 +26,14 @@ bool is_one_of(Oid function, std::initializer_list<Oid> functions) {
   return std::ranges::count(functions, function) > 0;
 }
 
+bool is_epoch_of_interval(const FunctionCall& call) {
+  if (call.function != F_EXTRACT_TEXT_INTERVAL) return false;
+  const auto* field = NODE_AS(Const, call.arguments[0]);
+  return field != nullptr && !field->constisnull && pg::call([&] {
+           return pg_strcasecmp(TextDatumGetCString(field->constvalue), "epoch") == 0;
+         });
+}
+
 /// How to get a reading of the clock from a timestamptz.
 struct Reading {
   Oid cast;
@@ -76,6 +84,7 @@ std::optional<int64> own_slack(const FunctionCall& call, std::size_t index) {
                                               F_DATE_TRUNC_TEXT_TIMESTAMP})) {
     return 0;
   }
+  if (index == 1 && is_epoch_of_interval(call)) return 0;
   const bool changes_zone =
       index == 0 ? is_one_of(call.function, {F_TIMESTAMP_TIMESTAMPTZ, F_TIMESTAMPTZ_TIMESTAMP,
                                              F_DATE_TIMESTAMPTZ, F_TIMESTAMPTZ_DATE})
@@ -105,6 +114,40 @@ std::optional<int64> slack_of(const Node* expression) {
   return inner ? std::optional(*own + *inner) : std::nullopt;
 }
 
+/// The time between the clock and something else.
+struct Elapsed {
+  FunctionCall difference;
+  std::size_t clock;
+  /// The first argument of EXTRACT, where the time is taken in seconds.
+  Node* epoch;
+
+  static std::optional<Elapsed> of(const Node* expression) {
+    const FunctionCall outer = as_call(expression);
+    const bool in_seconds = is_epoch_of_interval(outer);
+    const FunctionCall call = in_seconds ? as_call(outer.arguments[1]) : outer;
+    if (!is_one_of(call.function, {F_TIMESTAMPTZ_MI, F_TIMESTAMP_MI, F_DATE_MI}))
+      return std::nullopt;
+    const std::size_t clock = reads_clock(call.arguments[0]) ? 0 : 1;
+    if (!reads_clock(call.arguments[clock])) return std::nullopt;
+    return Elapsed{call, clock, in_seconds ? outer.arguments[0] : nullptr};
+  }
+
+  /// An operand, measured from a fixed origin in the same way.
+  Node* since_origin(std::size_t index) const {
+    Node* time = difference.arguments[index];
+    Node* span = call_function(difference.function, {time, make_constant(type_of(time), 0)});
+    return epoch == nullptr ? span : call_function(F_EXTRACT_TEXT_INTERVAL, {epoch, span});
+  }
+};
+
+Node* shifted(Node* span, Node* by, bool adds) {
+  switch (type_of(span)) {
+    case INT4OID: return call_function(adds ? F_INT4PL : F_INT4MI, {span, by});
+    case NUMERICOID: return call_function(adds ? F_NUMERIC_ADD : F_NUMERIC_SUB, {span, by});
+    default: return call_function(adds ? F_INTERVAL_PL : F_INTERVAL_MI, {span, by});
+  }
+}
+
 }  // namespace
 
 bool reads_clock(const Node* node) { return reading_of(node).has_value(); }
@@ -128,32 +171,26 @@ Node* lowest_future_value(const Node* expression, Node* now) {
 }
 
 // Intervals compare by their length alone, so both times can be measured from a fixed origin:
-//   now - x < c   is   (now - origin) - c < x - origin
-//   x - now < c   is   x - origin < (now - origin) + c
+//   now - x < c   is   now - origin < (x - origin) + c
+//   x - now < c   is   (x - origin) - c < now - origin
 // An infinite x is treated by either form alike.
 Node* separate_clock(const Node* test) {
   const auto* comparison = NODE_AS(OpExpr, test);
-  if (!eval::Comparison::of(comparison)) return nullptr;
-  const int side = IsA(operand(comparison, 1), Const) ? 0 : 1;
-  Node* constant = operand(comparison, 1 - side);
-  const FunctionCall elapsed = as_call(operand(comparison, side));
-  if (!IsA(constant, Const) || !is_one_of(elapsed.function, {F_TIMESTAMPTZ_MI, F_TIMESTAMP_MI})) {
-    return nullptr;
+  const std::optional<eval::Comparison> rule = eval::Comparison::of(comparison);
+  if (!rule || rule->left_type != rule->right_type) return nullptr;
+  for (const int side : {0, 1}) {
+    const std::optional<Elapsed> elapsed = Elapsed::of(operand(comparison, side));
+    if (!elapsed) continue;
+    const bool is_age = elapsed->clock == 0;
+    Expressions sides(2);
+    sides[is_age ? side : 1 - side] = elapsed->since_origin(elapsed->clock);
+    sides[is_age ? 1 - side : side] =
+        shifted(elapsed->since_origin(1 - elapsed->clock), operand(comparison, 1 - side), is_age);
+    OpExpr* separated = flat_copy_of(comparison);
+    separated->args = make_list(sides);
+    return pg::as_node(separated);
   }
-  const int clock = reads_clock(elapsed.arguments[0]) ? 0 : 1;
-  if (!reads_clock(elapsed.arguments[clock])) return nullptr;
-  Node* origin = make_constant(type_of(elapsed.arguments[clock]), TimestampGetDatum(0));
-  Expressions sides(2);
-  for (const int index : {0, 1}) {
-    Node* measured = call_function(elapsed.function, {elapsed.arguments[index], origin});
-    if (index == clock) {
-      measured = call_function(clock == 0 ? F_INTERVAL_MI : F_INTERVAL_PL, {measured, constant});
-    }
-    sides[index == 0 ? side : 1 - side] = measured;
-  }
-  OpExpr* separated = flat_copy_of(comparison);
-  separated->args = make_list(sides);
-  return pg::as_node(separated);
+  return nullptr;
 }
 
 }  // namespace live_views::plan

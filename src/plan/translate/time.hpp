@@ -15,8 +15,8 @@ Node* at_time(const Node* expression, Node* now);
 /// any time after `now`. Null if none is known.
 Node* lowest_future_value(const Node* expression, Node* now);
 
-/// Rewrites a comparison of `now() - x` or `x - now()` with a constant so that the clock is on one
-/// side and `x` on the other. Null for anything else.
+/// Rewrites a comparison of `now() - x` or `x - now()`, or of its seconds, so that the clock is on
+/// one side and all else on the other. Null for anything else.
 Node* separate_clock(const Node* test);
 
 }  // namespace live_views::plan
