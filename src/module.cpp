@@ -5,6 +5,7 @@
 #include "read/executor_hooks.hpp"
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
+#include "subscribe/hooks.hpp"
 #include "worker/launcher.hpp"
 
 extern "C" {
@@ -18,9 +19,11 @@ void _PG_init() {
     const char* others = shared_preload_libraries_string;
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("live_views must be loaded through shared_preload_libraries"),
-            errhint("Add \"shared_preload_libraries = '%s%slive_views'\" to postgresql.conf and restart the server.",
+            errhint("Add \"shared_preload_libraries = '%s%slive_views'\" to postgresql.conf and "
+                    "restart the server.",
                     superuser() ? others : "", superuser() && *others != '\0' ? ", " : ""));
   }
+  subscribe::install_hooks();
   shared::define_options();
   shared::install_state();
   shared::install_commit_callbacks();

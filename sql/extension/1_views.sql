@@ -31,6 +31,14 @@ CREATE FUNCTION live_views.wait(view regclass, timeout interval DEFAULT NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'live_views_wait';
 COMMENT ON FUNCTION live_views.wait IS 'returns once the stored rows reflect all earlier commits';
 
+CREATE FUNCTION live_views.pause(view regclass)
+RETURNS void STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'live_views_pause';
+COMMENT ON FUNCTION live_views.pause IS 'stops maintaining a view; reads then run its query';
+
+CREATE FUNCTION live_views.resume(view regclass)
+RETURNS void STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'live_views_resume';
+COMMENT ON FUNCTION live_views.resume IS 'maintains a paused view again';
+
 CREATE FUNCTION live_views.verify(view regclass, OUT diff bigint, OUT data text)
 RETURNS SETOF record STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'live_views_verify';
 COMMENT ON FUNCTION live_views.verify IS 'stored rows that differ from the query at one snapshot';

@@ -167,7 +167,8 @@ class Capture {
 
 Capture* running = nullptr;
 
-shm_mq_handle* attach_queue(char* memory, dsm_segment* segment, void (*set_role)(shm_mq*, PGPROC*)) {
+shm_mq_handle* attach_queue(char* memory, dsm_segment* segment,
+                            void (*set_role)(shm_mq*, PGPROC*)) {
   auto* queue = reinterpret_cast<shm_mq*>(memory);
   set_role(queue, MyProc);
   return shm_mq_attach(queue, segment, nullptr);

@@ -12,8 +12,8 @@ extern "C" {
 namespace live_views::capture {
 
 /// Stands between the WAL reader and logical decoding. It turns heap records of watched tables into
-/// runs, and queues those in the reorder buffer, which assembles transactions and spills large ones.
-/// Records of other tables never get there.
+/// runs, and queues those in the reorder buffer, which assembles transactions and spills large
+/// ones. Records of other tables never get there.
 class RowRecorder {
  public:
   explicit RowRecorder(LogicalDecodingContext* decoding) : decoding_(decoding) {}

@@ -35,11 +35,24 @@ constexpr const char* kUnseenChange =
 bool reports_on_server(std::string_view name) {
   constexpr std::array kHarmless = {"pg_typeof"sv, "pg_collation_for"sv, "pg_input_is_valid"sv,
                                     "pg_input_error_info"sv, "current_user"sv};
-  constexpr std::array kPrefixes = {
-      "pg_"sv,         "has_"sv,        "reg"sv,          "to_reg"sv,  "current_"sv,
-      "inet_client"sv, "inet_server"sv, "txid_"sv,        "aclitem"sv, "mxid_age"sv,
-      "session_user"sv, "system_user"sv, "getpgusername"sv, "version"sv, "statement_timestamp"sv,
-      "row_security_active"sv, "format_type"sv, "oidvectortypes"sv};
+  constexpr std::array kPrefixes = {"pg_"sv,
+                                    "has_"sv,
+                                    "reg"sv,
+                                    "to_reg"sv,
+                                    "current_"sv,
+                                    "inet_client"sv,
+                                    "inet_server"sv,
+                                    "txid_"sv,
+                                    "aclitem"sv,
+                                    "mxid_age"sv,
+                                    "session_user"sv,
+                                    "system_user"sv,
+                                    "getpgusername"sv,
+                                    "version"sv,
+                                    "statement_timestamp"sv,
+                                    "row_security_active"sv,
+                                    "format_type"sv,
+                                    "oidvectortypes"sv};
   if (std::ranges::find(kHarmless, name) != kHarmless.end()) return false;
   return name.ends_with("_description") || name.find("_to_xml") != std::string_view::npos ||
          std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
@@ -97,7 +110,8 @@ void add_functions_named(Inputs& inputs, const char* name) {
 void add_functions_named_in(Inputs& inputs, HeapTuple function) {
   check_stack_depth();
   const auto in_word = [](char letter) {
-    return isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || IS_HIGHBIT_SET(letter);
+    return isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' ||
+           IS_HIGHBIT_SET(letter);
   };
   const char* body = text_field(function, Anum_pg_proc_prosrc);
   for (const char* word = body; *word != '\0'; ++word) {

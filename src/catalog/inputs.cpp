@@ -17,6 +17,10 @@ extern "C" {
 namespace live_views::catalog {
 namespace {
 
+[[noreturn]] void refuse_cycle() {
+  refuse("read itself", "Its query reaches it through a function or another view.");
+}
+
 struct InputFinder {
   Inputs& inputs;
   Place place;
@@ -110,14 +114,35 @@ Inputs analyze_query(Query* query) {
 Inputs analyze_view(Relation view) {
   const Oid oid = RelationGetRelid(view);
   Inputs inputs = analyze_query(defining_query(view));
-  if (list_member_oid(inputs.tables, oid)) {
-    refuse("read itself", "Its query reaches it through a function or another view.");
-  }
+  if (list_member_oid(inputs.tables, oid)) refuse_cycle();
   inputs.relations = list_append_unique_oid(inputs.relations, oid);
-  inputs.mix(relation_version(oid));
+  if (OidIsValid(inputs.unpopulated) && RelationIsPopulated(view))
+    raise_unpopulated(inputs.unpopulated);
+  inputs.mix(refresh_version(oid));
+  inputs.mix(view->rd_rel->relowner);
   inputs.mix(pg::file_of(view));
   inputs.mix_text(saved_settings(oid));
   return inputs;
+}
+
+Inputs analyze_as_owner(Oid view) {
+  Relation relation = relation_open(view, AccessShareLock);
+  const Caller caller = become_owner(relation);
+  const Inputs inputs = analyze_view(relation);
+  leave_owner(caller);
+  relation_close(relation, NoLock);
+  return inputs;
+}
+
+List* lock_all_tables(Oid view) {
+  List* tables = list_copy(analyze_as_owner(view).tables);
+  for (int index = 0; index < list_length(tables); ++index) {
+    const Oid table = list_nth_oid(tables, index);
+    if (table == view) refuse_cycle();
+    if (is_live_view(table))
+      tables = list_concat_unique_oid(tables, analyze_as_owner(table).tables);
+  }
+  return tables;
 }
 
 }  // namespace live_views::catalog

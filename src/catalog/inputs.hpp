@@ -17,6 +17,8 @@ struct Inputs {
   /// Functions that can be replaced.
   List* functions = NIL;
   bool uses_clock = false;
+  /// A materialized view among the tables that has no rows yet.
+  Oid unpopulated = InvalidOid;
   /// The name of a function inside which tables or the clock are read, out of the operators' sight.
   const char* opaque_function = nullptr;
   /// Moves when the result may have changed without any row changing.
@@ -32,5 +34,9 @@ Inputs analyze_query(Query* query);
 
 /// The same for a live view. The caller has become its owner.
 Inputs analyze_view(Relation view);
+/// The same, for a caller that has not.
+Inputs analyze_as_owner(Oid view);
+/// Analyzes the live views beneath too. Returns the OIDs of all tables and live views reached.
+List* lock_all_tables(Oid view);
 
 }  // namespace live_views::catalog

@@ -66,12 +66,26 @@ Query* defining_query(Relation view) {
   return pg::copy_node(linitial_node(Query, view->rd_rules->rules[0]->actions));
 }
 
-TransactionId relation_version(Oid relation) {
-  HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
-  if (row == nullptr) return InvalidTransactionId;
-  const TransactionId version = HeapTupleHeaderGetRawXmin(row->t_data);
+pg::FileId current_file(Oid relation) {
+  Relation opened = try_relation_open(relation, NoLock);
+  if (opened == nullptr) return 0;
+  const pg::FileId file = pg::file_of(opened);
+  relation_close(opened, NoLock);
+  return file;
+}
+
+bool is_populated(Oid view) {
+  HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(view));
+  if (row == nullptr) return false;
+  const bool populated = reinterpret_cast<Form_pg_class>(GETSTRUCT(row))->relispopulated;
   ReleaseSysCache(row);
-  return version;
+  return populated;
+}
+
+void raise_unpopulated(Oid view) {
+  ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+          errmsg("materialized view \"%s\" has not been populated", get_rel_name(view)),
+          errhint("Use the REFRESH MATERIALIZED VIEW command."));
 }
 
 }  // namespace live_views::catalog

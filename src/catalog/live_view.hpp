@@ -2,7 +2,7 @@
 
 // A live view is a materialized view with the access method `live`. All of these may raise.
 
-#include "pg/postgres.hpp"
+#include "pg/compat.hpp"
 
 namespace live_views::catalog {
 
@@ -21,7 +21,9 @@ bool reads_live_view(const RangeTblEntry* entry);
 /// A copy of the view's query as it is stored, before the rewriter.
 Query* defining_query(Relation view);
 
-/// Changes whenever the relation's pg_class row does, as it does at every REFRESH.
-TransactionId relation_version(Oid relation);
+/// Zero if the relation has been dropped. The caller has locked it.
+pg::FileId current_file(Oid relation);
+bool is_populated(Oid view);
+[[noreturn]] void raise_unpopulated(Oid view);
 
 }  // namespace live_views::catalog

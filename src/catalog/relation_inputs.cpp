@@ -2,6 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "catalog/refusal.hpp"
+#include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
 
@@ -36,12 +37,6 @@ void check_changes_are_logged(Relation relation) {
   if (relation->rd_tableam != GetHeapamTableAmRoutine()) {
     refuse_kind("table", "Only the changes of heap tables can be decoded.");
   }
-  if (!RelationIsScannable(relation)) {
-    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("materialized view \"%s\" has not been populated",
-                   RelationGetRelationName(relation)),
-            errhint("Use the REFRESH MATERIALIZED VIEW command."));
-  }
 }
 
 /// The planner leaves out what constraints make redundant, so a plan is void once one is dropped.
@@ -72,7 +67,8 @@ void add_one_relation(Inputs& inputs, Oid oid) {
   if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind)) {
     inputs.tables = lappend_oid(inputs.tables, oid);
     inputs.mix(pg::file_of(relation));
-    if (is_live_view(oid)) inputs.mix(relation_version(oid));
+    if (is_live_view(oid)) inputs.mix(refresh_version(oid));
+    if (!RelationIsScannable(relation)) inputs.unpopulated = oid;
   }
   mix_constraints(inputs, relation);
   relation_close(relation, NoLock);

@@ -1,11 +1,13 @@
 #include "catalog/saved_settings.hpp"
 
 #include <array>
+#include <span>
 #include <string_view>
 
 #include "catalog/live_view.hpp"
 
 extern "C" {
+#include "catalog/pg_seclabel.h"
 #include "commands/seclabel.h"
 }
 
@@ -13,6 +15,8 @@ namespace live_views::catalog {
 namespace {
 
 constexpr const char* kProvider = "live_views";
+
+constexpr const char* kPausedLine = "paused=on\n";
 
 constexpr std::array kSaved = {"TimeZone",
                                "DateStyle",
@@ -33,9 +37,33 @@ constexpr std::array kSaved = {"TimeZone",
 
 ObjectAddress address_of(Oid view) { return {RelationRelationId, view, 0}; }
 
+const char* without_pause(const char* label) {
+  return std::string_view(label).starts_with(kPausedLine) ? label + strlen(kPausedLine) : label;
+}
+
+void set_label(Oid view, const char* label) {
+  const ObjectAddress address = address_of(view);
+  SetSecurityLabel(&address, kProvider, label);
+  CacheInvalidateRelcacheByRelid(view);
+  CommandCounterIncrement();
+}
+
+/// The xmin of the row that describes an object in a catalog, or none.
+TransactionId row_version(Oid catalog, Oid index, std::span<ScanKeyData> keys) {
+  Relation rows = table_open(catalog, AccessShareLock);
+  SysScanDesc scan =
+      systable_beginscan(rows, index, true, nullptr, static_cast<int>(keys.size()), keys.data());
+  HeapTuple row = systable_getnext(scan);
+  const TransactionId version =
+      row == nullptr ? InvalidTransactionId : HeapTupleHeaderGetRawXmin(row->t_data);
+  systable_endscan(scan);
+  table_close(rows, AccessShareLock);
+  return version;
+}
+
 template <class Visit>
 void for_each_setting(const char* settings, Visit visit) {
-  char* lines = pstrdup(settings);
+  char* lines = pstrdup(without_pause(settings));
   char* rest = nullptr;
   for (char* line = strtok_r(lines, "\n", &rest); line != nullptr;
        line = strtok_r(nullptr, "\n", &rest)) {
@@ -73,20 +101,41 @@ void save_current_settings(Oid view) {
   for (const char* name : kSaved) {
     appendStringInfo(&label, "%s=%s\n", name, GetConfigOption(name, false, false));
   }
-  const ObjectAddress address = address_of(view);
-  SetSecurityLabel(&address, kProvider, label.data);
+  set_label(view, label.data);
 }
 
-void forget_settings(Oid view) {
-  const ObjectAddress address = address_of(view);
-  SetSecurityLabel(&address, kProvider, nullptr);
-}
+void forget_settings(Oid view) { set_label(view, nullptr); }
 
 const char* saved_settings(Oid view) {
   const ObjectAddress address = address_of(view);
   const char* label = GetSecurityLabel(&address, kProvider);
   return label == nullptr ? "" : label;
 }
+
+bool is_paused(Oid view) { return std::string_view(saved_settings(view)).starts_with(kPausedLine); }
+
+void set_paused(Oid view, bool paused) {
+  if (is_paused(view) == paused) return;
+  set_label(view, psprintf("%s%s", paused ? kPausedLine : "", without_pause(saved_settings(view))));
+}
+
+TransactionId refresh_version(Oid view) {
+  std::array<ScanKeyData, 4> keys{};
+  const auto match = [&](AttrNumber column, RegProcedure equal, Datum value) {
+    ScanKeyInit(&keys[column - 1], column, BTEqualStrategyNumber, equal, value);
+  };
+  match(Anum_pg_seclabel_objoid, F_OIDEQ, ObjectIdGetDatum(view));
+  match(Anum_pg_seclabel_classoid, F_OIDEQ, ObjectIdGetDatum(RelationRelationId));
+  match(Anum_pg_seclabel_objsubid, F_INT4EQ, Int32GetDatum(0));
+  match(Anum_pg_seclabel_provider, F_TEXTEQ, CStringGetTextDatum(kProvider));
+  const TransactionId label = row_version(SecLabelRelationId, SecLabelObjectIndexId, keys);
+  if (TransactionIdIsValid(label)) return label;
+  // The view's own row moves at a refresh too, but also at every GRANT.
+  match(Anum_pg_class_oid, F_OIDEQ, ObjectIdGetDatum(view));
+  return row_version(RelationRelationId, ClassOidIndexId, std::span(keys).first(1));
+}
+
+void note_refresh(Oid view) { set_label(view, saved_settings(view)); }
 
 void apply_setting(const char* name, const char* value) {
   if (strcmp(GetConfigOption(name, false, false), value) == 0) return;
@@ -101,7 +150,7 @@ Caller become_owner(Oid owner, const char* settings) {
   SetUserIdAndSecContext(
       owner, caller.security_flags | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
   caller.settings_level = NewGUCNestLevel();
-  apply_setting("search_path", "pg_catalog, pg_temp");
+  apply_setting("search_path", kSearchPath);
   apply_setting("row_security", "on");
   apply_settings(settings);
   return caller;

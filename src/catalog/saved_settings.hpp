@@ -15,6 +15,17 @@ void save_current_settings(Oid view);
 void forget_settings(Oid view);
 const char* saved_settings(Oid view);
 
+/// The label also says whether the view is paused.
+bool is_paused(Oid view);
+void set_paused(Oid view, bool paused);
+
+/// Moves at each `note_refresh`, which tells the worker that the stored rows are not the ones it
+/// knows. A REFRESH CONCURRENTLY leaves no other trace.
+TransactionId refresh_version(Oid view);
+void note_refresh(Oid view);
+
+inline constexpr const char* kSearchPath = "pg_catalog, pg_temp";
+
 /// They hold until the current nesting level of settings ends.
 void apply_settings(const char* settings);
 void apply_setting(const char* name, const char* value);

@@ -60,12 +60,18 @@ HeapReader::HeapReader(Oid relation, const std::vector<AttrNumber>* columns)
       packer_(columns == nullptr ? TuplePacker(RelationGetDescr(relation_))
                                  : TuplePacker(RelationGetDescr(relation_), *columns, relation)) {}
 
+void HeapReader::release_pages() {
+  for (Position& cursor : cursors_) {
+    const Buffer buffer = std::exchange(cursor.buffer, InvalidBuffer);
+    if (BufferIsValid(buffer)) pg::call([&] { ReleaseBuffer(buffer); });
+    cursor.block = InvalidBlockNumber;
+  }
+}
+
 void HeapReader::close() {
+  release_pages();
   pg::call([&] {
     ExecDropSingleTupleTableSlot(slot_);
-    for (const Position& cursor : cursors_) {
-      if (BufferIsValid(cursor.buffer)) ReleaseBuffer(cursor.buffer);
-    }
     table_close(relation_, NoLock);
   });
 }
@@ -113,7 +119,8 @@ engine::Row HeapReader::fetch(Cursor cursor, BlockNumber block, OffsetNumber off
            RelationGetRelationName(relation_));
     }
     HeapTupleData tuple{};
-    tuple.t_data = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
+    tuple.t_data =
+        reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
     tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
     LockBuffer(position.buffer, BUFFER_LOCK_UNLOCK);
     return pack(&tuple, position.builder);

@@ -26,8 +26,9 @@ class TuplePacker {
     slot_getsomeattrs(tuple, last_column_);
     builder.start(columns_.size());
     for (const auto [index, storage] : columns_) {
-      builder.add(index < 0 ? engine::Value::of_integer(static_cast<int32>(relation_))
-                            : to_value(tuple->tts_values[index], tuple->tts_isnull[index], storage));
+      builder.add(index < 0
+                      ? engine::Value::of_integer(static_cast<int32>(relation_))
+                      : to_value(tuple->tts_values[index], tuple->tts_isnull[index], storage));
     }
     return builder.finish();
   }
@@ -51,6 +52,8 @@ class HeapReader {
   HeapReader& operator=(const HeapReader&) = delete;
   /// Without this, as after an error, only the abort of the (sub)transaction frees the relation.
   void close();
+  /// A page that is pinned cannot be pruned.
+  void release_pages();
 
   Relation relation() const { return relation_; }
   BlockNumber blocks() const;

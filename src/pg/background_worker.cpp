@@ -59,6 +59,10 @@ void sleep_on_latch(long milliseconds, WaitEvent event) {
   WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
             wait_event(event));
   ResetLatch(MyLatch);
+  handle_signals();
+}
+
+void handle_signals() {
   // There is no statement to cancel, and a worker that ended for it would lose its state.
   QueryCancelPending = false;
   CHECK_FOR_INTERRUPTS();

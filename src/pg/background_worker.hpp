@@ -16,7 +16,10 @@ bool has_exited(BackgroundWorkerHandle* worker);
 /// The first thing a worker does.
 void set_up_signals();
 
-/// Sleeps until the latch is set or the time is up, then handles interrupts and reloads.
+/// Handles interrupts, and reloads the configuration if asked to.
+void handle_signals();
+
+/// Sleeps until the latch is set or the time is up, then handles signals.
 void sleep_on_latch(long milliseconds, WaitEvent event);
 
 }  // namespace live_views::pg

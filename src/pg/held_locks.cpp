@@ -8,8 +8,8 @@ namespace {
 
 using Visit = void (*)(Oid, void*);
 
-constexpr LOCKMASK kWritingModes = LOCKBIT_ON(RowExclusiveLock) | LOCKBIT_ON(ExclusiveLock) |
-                                   LOCKBIT_ON(AccessExclusiveLock);
+constexpr LOCKMASK kWritingModes =
+    LOCKBIT_ON(RowExclusiveLock) | LOCKBIT_ON(ExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock);
 
 void visit_fast_path(Visit visit, void* argument) {
   // Each slot has a bit for each of the three weakest modes, and a word holds 16 slots.

@@ -20,7 +20,8 @@ inline ReturnSetInfo& return_rows(FunctionCallInfo call) {
 
 /// The time that lies an interval from now. May raise.
 inline TimestampTz from_now(Datum interval) {
-  return DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), interval));
+  return DatumGetTimestampTz(DirectFunctionCall2(
+      timestamptz_pl_interval, TimestampTzGetDatum(GetCurrentTimestamp()), interval));
 }
 
 }  // namespace live_views::pg

@@ -30,9 +30,11 @@ class Subtransaction {
   ResourceOwner owner_ = nullptr;
 };
 
+enum class Ending : uint8 { commit, roll_back };
+
 /// Runs `body` in a subtransaction. If it throws, rolls that back and returns the error.
 template <class Body>
-std::optional<Error> try_in_subtransaction(Body&& body) {
+std::optional<Error> try_in_subtransaction(Body&& body, Ending ending = Ending::commit) {
   const int level = GetCurrentTransactionNestLevel();
   Subtransaction subtransaction;
   subtransaction.begin();
@@ -43,7 +45,11 @@ std::optional<Error> try_in_subtransaction(Body&& body) {
     while (GetCurrentTransactionNestLevel() > level) subtransaction.roll_back();
     return error;
   }
-  subtransaction.commit();
+  if (ending == Ending::commit) {
+    subtransaction.commit();
+  } else {
+    subtransaction.roll_back();
+  }
   return std::nullopt;
 }
 

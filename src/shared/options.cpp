@@ -23,8 +23,8 @@ void define_options() {
          "How long a read waits for the worker before it runs the view's query itself.",
          &options.max_read_wait, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
   define("live_views.step_interval",
-         "The pause between steps while writers are busy and no one waits.",
-         &options.step_interval, 0, 10'000, PGC_SIGHUP, GUC_UNIT_MS);
+         "The pause between steps while writers are busy and no one waits.", &options.step_interval,
+         0, 10'000, PGC_SIGHUP, GUC_UNIT_MS);
   define("live_views.timeout", "How long one piece of a view's maintenance may take.",
          &options.timeout, 100, INT_MAX / 2, PGC_SIGHUP, GUC_UNIT_MS);
   define("live_views.memory_limit", "The most operator state that one database's views may hold.",

@@ -71,7 +71,8 @@ void on_transaction_event(XactEvent event, void* /*argument*/) {
 /// This is the first callback that comes after a transaction has sent its invalidations and
 /// released its locks.
 void finish_commit(ResourceReleasePhase phase, bool committed, bool /*top_level*/, void* /*arg*/) {
-  if (phase != RESOURCE_RELEASE_AFTER_LOCKS || CurrentResourceOwner != TopTransactionResourceOwner) {
+  if (phase != RESOURCE_RELEASE_AFTER_LOCKS ||
+      CurrentResourceOwner != TopTransactionResourceOwner) {
     return;
   }
   if (Database* database = std::exchange(transaction.database, nullptr)) {

@@ -83,6 +83,16 @@ Failure too_many_views() {
                          psprintf("live_views.max_views = %d", 2 * options.max_views));
 }
 
+void report_failure(Database& database, const Failure& failure) {
+  LWLockAcquire(lock(), LW_EXCLUSIVE);
+  const bool is_new = failure && failure.message != database.failure.message;
+  database.failure = failure;
+  LWLockRelease(lock());
+  if (!is_new) return;
+  ereport(LOG, errcode(failure.sqlstate), errmsg("%s", failure.message.data()),
+          errhint("%s", failure.hint.data()));
+}
+
 void raise_failure(const Failure& failure) {
   ereport(ERROR, errcode(failure.sqlstate), errmsg("%s", failure.message.data()),
           failure.hint[0] == '\0' ? 0 : errhint("%s", failure.hint.data()));

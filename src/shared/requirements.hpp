@@ -11,6 +11,9 @@ Failure unmet_requirement(int workers);
 Failure no_free_worker();
 Failure too_many_views();
 
+/// Says why a database's workers do not run, or that they do, and logs what is new. May raise.
+void report_failure(Database& database, const Failure& failure);
+
 [[noreturn]] void raise_failure(const Failure& failure);
 
 }  // namespace live_views::shared

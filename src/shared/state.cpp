@@ -104,8 +104,8 @@ bool Database::is_quiet(const CounterSet& watched) const {
 }
 
 const char* phase_name(Phase phase) {
-  static constexpr std::array kNames = {"starting", "loading", "live",
-                                        "behind",   "error",   "unpopulated"};
+  static constexpr std::array kNames = {"starting", "loading",     "live",  "behind",
+                                        "error",    "unpopulated", "paused"};
   return kNames[static_cast<std::size_t>(phase)];
 }
 

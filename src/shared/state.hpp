@@ -48,11 +48,19 @@ class CounterSet {
   }
 
   void add(std::size_t counter) { words_[counter / 64] |= uint64{1} << (counter % 64); }
-  void remove(std::size_t counter) { words_[counter / 64] &= ~(uint64{1} << (counter % 64)); }
   void add(const CounterSet& other) {
-    for (std::size_t index = 0; index < words_.size(); ++index) words_[index] |= other.words_[index];
+    for (std::size_t index = 0; index < words_.size(); ++index)
+      words_[index] |= other.words_[index];
   }
-  bool has(std::size_t counter) const { return ((words_[counter / 64] >> (counter % 64)) & 1) != 0; }
+  bool overlaps(const CounterSet& other) const {
+    for (std::size_t index = 0; index < words_.size(); ++index) {
+      if ((words_[index] & other.words_[index]) != 0) return true;
+    }
+    return false;
+  }
+  bool has(std::size_t counter) const {
+    return ((words_[counter / 64] >> (counter % 64)) & 1) != 0;
+  }
 
   template <class Visit>
   void for_each(Visit visit) const {
@@ -120,13 +128,16 @@ struct Database {
   bool is_quiet(const CounterSet& watched) const;
 };
 
-enum class Phase : uint8 { starting, loading, live, behind, error, unpopulated };
+enum class Phase : uint8 { starting, loading, live, behind, error, unpopulated, paused };
 const char* phase_name(Phase phase);
+
+/// How a view follows now(): not at all, in every step, or whenever it is recomputed.
+enum class Clock : uint8 { none, exact, coarse };
 
 struct ViewStatus {
   Phase phase = Phase::starting;
   bool incremental = false;
-  bool uses_clock = false;
+  Clock clock = Clock::none;
   /// Running the view's query would not show its error, or would not end, so reads raise it.
   bool raises = false;
   /// The last step that had input for this view. A snapshot that sees it sees that input too.
@@ -135,7 +146,7 @@ struct ViewStatus {
   FullTransactionId live_since = InvalidFullTransactionId;
   /// While it is neither live nor in error: the last step at which it was.
   uint64 settled_step = 0;
-  /// While it is not live: the clock of the last step at which it was.
+  /// The clock at which its rows were last right. Not kept up while it is live and has no clock.
   TimestampTz live_clock = 0;
   uint64 fingerprint = 0;
   int64 state_bytes = 0;

@@ -1,0 +1,101 @@
+#include "command/admission.hpp"
+
+#include "catalog/live_view.hpp"
+#include "catalog/saved_settings.hpp"
+#include "catalog/table_guard.hpp"
+#include "eval/environment.hpp"
+#include "plan/compile_view.hpp"
+#include "shared/options.hpp"
+#include "shared/own_writes.hpp"
+#include "shared/requirements.hpp"
+
+namespace live_views::command {
+namespace {
+
+void require_ready_server(Oid view) {
+  const shared::Database* database = shared::find_database();
+  // Workers that have views, or are just being started, need no more room.
+  const bool has_workers =
+      database != nullptr && (database->dataflow_pid != 0 || !database->failure);
+  if (const shared::Failure failure = shared::unmet_requirement(has_workers ? 0 : 2)) {
+    shared::raise_failure(failure);
+  }
+  LWLockAcquire(shared::lock(), LW_SHARED);
+  const bool has_room = shared::find_view(view) != nullptr || shared::has_room_for_view();
+  LWLockRelease(shared::lock());
+  if (!has_room || list_length(catalog::list_live_views()) > shared::options.max_views) {
+    shared::raise_failure(shared::too_many_views());
+  }
+}
+
+/// The construct that has no operator, or null.
+const char* why_recomputed(const catalog::Inputs& inputs, Relation view) {
+  return pg::entry([&]() -> const char* {
+    std::string construct;
+    try {
+      plan::compile_view(inputs, std::make_shared<eval::Environment>(view->rd_rel->relowner, ""));
+    } catch (const eval::NotIncremental& reason) {
+      construct = reason.what();
+    }
+    return construct.empty() ? nullptr : pg::call([&] { return pstrdup(construct.c_str()); });
+  });
+}
+
+void check_query(Oid oid) {
+  catalog::lock_all_tables(oid);
+  Relation view = relation_open(oid, NoLock);
+  const catalog::Caller caller = catalog::become_owner(view);
+  const catalog::Inputs inputs = catalog::analyze_view(view);
+  const char* construct = nullptr;
+  catalog::with_table_guard(inputs.relations, [&] { construct = why_recomputed(inputs, view); });
+  catalog::leave_owner(caller);
+  if (construct != nullptr) {
+    ereport(NOTICE,
+            errmsg("live view \"%s\" will be recomputed when its sources change",
+                   RelationGetRelationName(view)),
+            errdetail("There is no incremental method for %s.", construct));
+  }
+  relation_close(view, NoLock);
+}
+
+/// A restore creates views empty, before the rights and objects that their functions need, and
+/// must not fail for a setting.
+bool is_being_restored(Oid view) {
+  return IsBinaryUpgrade || (!check_function_bodies && !catalog::is_populated(view));
+}
+
+}  // namespace
+
+void require_extension() {
+  if (OidIsValid(catalog::live_access_method())) return;
+  ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+          errmsg("extension \"live_views\" is not installed in this database"),
+          errhint("Run CREATE EXTENSION live_views."));
+}
+
+void admit(Oid view, bool will_be_filled) {
+  CommandCounterIncrement();
+  catalog::save_current_settings(view);
+  shared::launch_at_commit(MyDatabaseId);
+  if (!will_be_filled && is_being_restored(view)) return;
+  require_ready_server(view);
+  check_query(view);
+}
+
+uint64 fill(Oid view, const char* source) {
+  const catalog::Inputs inputs = catalog::analyze_as_owner(view);
+  RefreshMatViewStmt* refresh = makeNode(RefreshMatViewStmt);
+  refresh->relation =
+      makeRangeVar(get_namespace_name(get_rel_namespace(view)), get_rel_name(view), -1);
+  const int settings_level = NewGUCNestLevel();
+  catalog::apply_setting("search_path", catalog::kSearchPath);
+  catalog::apply_setting("row_security", "on");
+  uint64 rows = 0;
+  catalog::with_table_guard(inputs.relations,
+                            [&] { rows = pg::refresh_materialized_view(refresh, source); });
+  AtEOXact_GUC(false, settings_level);
+  CommandCounterIncrement();
+  return rows;
+}
+
+}  // namespace live_views::command

@@ -1,0 +1,90 @@
+#include "command/hooks.hpp"
+
+#include <utility>
+
+#include "command/database_commands.hpp"
+#include "command/replace.hpp"
+#include "command/view_commands.hpp"
+#include "pg/nodes.hpp"
+#include "read/snapshot_marks.hpp"
+#include "shared/own_writes.hpp"
+
+namespace live_views::command {
+namespace {
+
+using shared::DdlScope;
+
+ProcessUtility_hook_type next_utility = nullptr;
+
+/// Roles are shared by all databases, and their rights decide what a view may read.
+DdlScope scope_of(Node* tree) {
+  switch (nodeTag(tree)) {
+    case T_GrantRoleStmt:
+    case T_AlterRoleStmt:
+    case T_DropRoleStmt:
+    case T_ReassignOwnedStmt: return DdlScope::cluster;
+    case T_RenameStmt:
+      return castNode(RenameStmt, tree)->renameType == OBJECT_ROLE ? DdlScope::cluster
+                                                                   : DdlScope::database;
+    case T_AlterOwnerStmt:
+      return castNode(AlterOwnerStmt, tree)->objectType == OBJECT_DATABASE ? DdlScope::cluster
+                                                                           : DdlScope::database;
+    case T_ExecuteStmt: return DdlScope::none;
+    default: return GetCommandLogLevel(tree) == LOGSTMT_DDL ? DdlScope::database : DdlScope::none;
+  }
+}
+
+void dispatch(const Utility& utility) {
+  check_targets_of_live_spelling(utility);
+  switch (nodeTag(utility.tree())) {
+    case T_CreateTableAsStmt: return create_table_as(utility);
+    case T_CreateStmt: return create_table(utility);
+    case T_ViewStmt: return create_view(utility);
+    case T_RefreshMatViewStmt: return refresh(utility);
+    case T_AlterTableStmt: return alter_table(utility);
+    case T_ExplainStmt: return explain(utility);
+    case T_CopyStmt: return copy(utility);
+    default:
+      if (!run_database_command(utility)) utility.run();
+  }
+}
+
+/// Its commit raises no counters, and so would wake no one.
+void note_commit_of_prepared() {
+  if (shared::Database* database = shared::find_database()) database->request_step();
+}
+
+void process_utility(PlannedStmt* statement, const char* source, bool read_only_tree,
+                     ProcessUtilityContext context, ParamListInfo parameters,
+                     QueryEnvironment* environment, DestReceiver* receiver,
+                     QueryCompletion* completion) {
+  const Utility utility{next_utility == nullptr ? standard_ProcessUtility : next_utility,
+                        statement,
+                        source,
+                        read_only_tree,
+                        context,
+                        parameters,
+                        environment,
+                        receiver,
+                        completion};
+  if (const auto* control = NODE_AS(TransactionStmt, utility.tree())) {
+    const bool commits_prepared = control->kind == TRANS_STMT_COMMIT_PREPARED;
+    utility.run();
+    if (commits_prepared) note_commit_of_prepared();
+    return;
+  }
+  const bool reads_nothing = IsA(utility.tree(), PrepareStmt);
+  const DdlScope outer = shared::begin_ddl(scope_of(utility.tree()));
+  PG_TRY();
+  { dispatch(utility); }
+  PG_FINALLY();
+  { shared::end_ddl(outer); }
+  PG_END_TRY();
+  if (!reads_nothing) read::mark_transaction_snapshot_used();
+}
+
+}  // namespace
+
+void install_hooks() { next_utility = std::exchange(ProcessUtility_hook, process_utility); }
+
+}  // namespace live_views::command

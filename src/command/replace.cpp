@@ -1,0 +1,159 @@
+#include "command/replace.hpp"
+
+#include "catalog/live_view.hpp"
+#include "catalog/saved_settings.hpp"
+#include "command/admission.hpp"
+#include "command/keyword.hpp"
+#include "command/view_commands.hpp"
+#include "pg/list.hpp"
+#include "pg/nodes.hpp"
+#include "subscribe/hooks.hpp"
+
+extern "C" {
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/toasting.h"
+#include "commands/tablecmds.h"
+#include "commands/view.h"
+#include "parser/analyze.h"
+}
+
+namespace live_views::command {
+namespace {
+
+CreateTableAsStmt* analyze_as_creation(const Utility& utility, ViewStmt* view) {
+  if (view->withCheckOption != NO_CHECK_OPTION) {
+    ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a live view cannot have a check option"));
+  }
+  CreateTableAsStmt* create = makeNode(CreateTableAsStmt);
+  create->objtype = OBJECT_MATVIEW;
+  create->query = view->query;
+  create->into = makeNode(IntoClause);
+  create->into->rel = view->view;
+  create->into->rel->relpersistence = RELPERSISTENCE_PERMANENT;
+  create->into->colNames = view->aliases;
+  create->into->options = view->options;
+  RawStmt* raw = makeNode(RawStmt);
+  raw->stmt = pg::as_node(create);
+  raw->stmt_location = utility.statement->stmt_location;
+  raw->stmt_len = utility.statement->stmt_len;
+  const Query* query = parse_analyze_fixedparams(raw, utility.source, nullptr, 0, nullptr);
+  return castNode(CreateTableAsStmt, query->utilityStmt);
+}
+
+/// Also gives the query's columns the names from the list.
+TupleDesc name_columns(Query* query, const List* names) {
+  int count = 0;
+  for (auto* column : pg::Each<TargetEntry>(query->targetList)) {
+    if (column->resjunk) continue;
+    if (count < list_length(names)) column->resname = strVal(list_nth(names, count));
+    ++count;
+  }
+  if (list_length(names) > count) {
+    ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("too many column names were specified"));
+  }
+  return ExecCleanTypeFromTL(query->targetList);
+}
+
+void check_columns_are_kept(TupleDesc before, TupleDesc after) {
+  const auto describe = [](const FormData_pg_attribute* column) {
+    return psprintf("%s %s", quote_identifier(NameStr(column->attname)),
+                    format_type_with_typemod(column->atttypid, column->atttypmod));
+  };
+  for (int index = 0; index < before->natts; ++index) {
+    const FormData_pg_attribute* old_column = TupleDescAttr(before, index);
+    const auto* new_column = index < after->natts ? TupleDescAttr(after, index) : nullptr;
+    const bool same =
+        new_column != nullptr && strcmp(describe(old_column), describe(new_column)) == 0;
+    if (same && old_column->attcollation == new_column->attcollation) continue;
+    const char* fate = new_column == nullptr ? "be dropped"
+                       : same                ? "change its collation"
+                                             : psprintf("become %s", describe(new_column));
+    ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+            errmsg("cannot change or drop columns of a live view"),
+            errdetail("Column %s would %s.", describe(old_column), fate),
+            errhint("New columns can only be added at the end."));
+  }
+}
+
+/// ALTER TABLE cannot add columns to a materialized view.
+void add_columns(Oid view, int existing, TupleDesc all) {
+  if (all->natts == existing) return;
+  CheckAttributeNamesTypes(all, RELKIND_MATVIEW, 0);
+  TupleDesc added = CreateTemplateTupleDesc(all->natts - existing);
+  for (int index = 0; index < added->natts; ++index) {
+    TupleDescCopyEntry(added, static_cast<AttrNumber>(index + 1), all,
+                       static_cast<AttrNumber>(existing + index + 1));
+    FormData_pg_attribute* column = TupleDescAttr(added, index);
+    column->attnum = static_cast<int16>(existing + index + 1);
+    const ObjectAddress self{RelationRelationId, view, column->attnum};
+    const ObjectAddress type{TypeRelationId, column->atttypid, 0};
+    const ObjectAddress collation{CollationRelationId, column->attcollation, 0};
+    recordDependencyOn(&self, &type, DEPENDENCY_NORMAL);
+    if (OidIsValid(collation.objectId)) recordDependencyOn(&self, &collation, DEPENDENCY_NORMAL);
+  }
+  Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
+  InsertPgAttributeTuples(attributes, added, view, nullptr, nullptr);
+  table_close(attributes, RowExclusiveLock);
+
+  Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+  HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(view));
+  reinterpret_cast<Form_pg_class>(GETSTRUCT(row))->relnatts = static_cast<int16>(all->natts);
+  CatalogTupleUpdate(classes, &row->t_self, row);
+  table_close(classes, RowExclusiveLock);
+  CommandCounterIncrement();
+  AlterTableCreateToastTable(view, 0, AccessExclusiveLock);
+}
+
+struct Replacement {
+  Oid view;
+  const IntoClause* into;
+  const char* source;
+
+  void run() const {
+    auto* query = castNode(Query, pg::as_node(into->viewQuery));
+    TupleDesc columns = name_columns(query, into->colNames);
+    Relation relation = table_open(view, NoLock);
+    CheckTableNotInUse(relation, "CREATE OR REPLACE LIVE VIEW");
+    check_columns_are_kept(RelationGetDescr(relation), columns);
+    const int existing = RelationGetNumberOfAttributes(relation);
+    table_close(relation, NoLock);
+
+    add_columns(view, existing, columns);
+    StoreViewQuery(view, query, true);
+    if (into->options != NIL) {
+      AlterTableCmd* set_options = makeNode(AlterTableCmd);
+      set_options->subtype = AT_SetRelOptions;
+      set_options->def = pg::as_node(into->options);
+      CommandCounterIncrement();
+      AlterTableInternal(view, list_make1(set_options), false);
+    }
+    const bool paused = catalog::is_paused(view);
+    admit(view, true);
+    catalog::set_paused(view, paused);
+    fill(view, source);
+  }
+};
+
+}  // namespace
+
+void create_view(const Utility& utility) {
+  const auto& statement = *castNode(ViewStmt, utility.tree());
+  if (statement.view->relpersistence != RELPERSISTENCE_UNLOGGED ||
+      !is_spelled_live(*utility.statement, utility.source)) {
+    return utility.run();
+  }
+  PreventCommandIfReadOnly("CREATE OR REPLACE LIVE VIEW");
+  require_extension();
+  CreateTableAsStmt* create = analyze_as_creation(utility, pg::copy_node(&statement));
+  Oid view = InvalidOid;
+  RangeVarGetAndCheckCreationNamespace(create->into->rel, AccessExclusiveLock, &view);
+  if (!OidIsValid(view)) return create_live_view(utility, create);
+  catalog::require_live_view(view);
+  Replacement replacement{view, create->into, utility.source};
+  subscribe::log_rewrite(
+      view, [](void* self) { static_cast<Replacement*>(self)->run(); }, &replacement);
+}
+
+}  // namespace live_views::command

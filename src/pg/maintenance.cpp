@@ -1,0 +1,50 @@
+#include "pg/maintenance.hpp"
+
+extern "C" {
+#include "catalog/pg_authid.h"
+#include "commands/tablecmds.h"
+#include "storage/sinvaladt.h"
+}
+
+namespace live_views::pg {
+
+Bitmapset* columns_that_block_hot(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+  return RelationGetIndexAttrBitmap(relation, INDEX_ATTR_BITMAP_HOT_BLOCKING);
+#else
+  return RelationGetIndexAttrBitmap(relation, INDEX_ATTR_BITMAP_ALL);
+#endif
+}
+
+bool is_vacuum(VirtualTransactionId transaction) {
+  if (VirtualTransactionIdIsRecoveredPreparedXact(transaction)) return false;
+#if PG_VERSION_NUM >= 170000
+  const PGPROC* process = ProcNumberGetProc(transaction.procNumber);
+#else
+  const PGPROC* process = BackendIdGetProc(transaction.backendId);
+#endif
+  if (process == nullptr) return false;
+  LWLockAcquire(ProcArrayLock, LW_SHARED);
+  const bool vacuums = (process->statusFlags & (PROC_IN_VACUUM | PROC_IS_AUTOVACUUM)) != 0;
+  LWLockRelease(ProcArrayLock);
+  return vacuums;
+}
+
+bool may_create_databases() {
+  if (superuser()) return true;
+  HeapTuple role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+  if (role == nullptr) return false;
+  const bool may = reinterpret_cast<Form_pg_authid>(GETSTRUCT(role))->rolcreatedb;
+  ReleaseSysCache(role);
+  return may;
+}
+
+Oid lock_for_refresh(const RangeVar* view, LOCKMODE mode) {
+#if PG_VERSION_NUM >= 170000
+  return RangeVarGetRelidExtended(view, mode, 0, RangeVarCallbackMaintainsTable, nullptr);
+#else
+  return RangeVarGetRelidExtended(view, mode, 0, RangeVarCallbackOwnsTable, nullptr);
+#endif
+}
+
+}  // namespace live_views::pg

@@ -1,0 +1,20 @@
+#pragma once
+
+// What maintaining a materialized view needs, and differs between versions. These may raise.
+
+#include "pg/postgres.hpp"
+
+namespace live_views::pg {
+
+/// Offset by FirstLowInvalidHeapAttributeNumber.
+Bitmapset* columns_that_block_hot(Relation relation);
+
+/// Vacuum holds a lock that conflicts as a writer's does, for long, and changes no row.
+bool is_vacuum(VirtualTransactionId transaction);
+
+bool may_create_databases();
+
+/// Checks the user's right to refresh it, then locks it.
+Oid lock_for_refresh(const RangeVar* view, LOCKMODE mode);
+
+}  // namespace live_views::pg

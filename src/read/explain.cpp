@@ -1,0 +1,61 @@
+// live_views.explain
+
+#include "pg/compat.hpp"
+#include "pg/sql_function.hpp"
+#include "read/settled.hpp"
+#include "read/step_wait.hpp"
+#include "shared/explain_reply.hpp"
+
+namespace live_views::read {
+namespace {
+
+using shared::ExplainReply;
+
+/// The worker takes one request at a time, and one that it has taken is lost if it then exits.
+void ask_worker(dsm_segment* segment, const ExplainReply& reply) {
+  StepWait wait(nullptr, 0);
+  pid_t asked = 0;
+  while (!reply.done) {
+    shared::Database* database = wait.database();
+    dsm_handle none = DSM_HANDLE_INVALID;
+    if (database != nullptr && database->dataflow_pid != asked &&
+        database->explain_request.compare_exchange_strong(none, dsm_segment_handle(segment))) {
+      asked = database->dataflow_pid;
+      database->wake_dataflow();
+    }
+    wait.sleep(0, false);
+  }
+  wait.end();
+}
+
+void put_operators(ReturnSetInfo& result, ExplainReply& reply, bool may_see_sources) {
+  AttInMetadata* types = TupleDescGetAttInMetadata(result.setDesc);
+  for (char* next = reply.text.data(); next < reply.text.data() + reply.size;) {
+    std::array<char*, ExplainReply::kFields> fields{};
+    for (int index = 0; index < ExplainReply::kFields; ++index, next += strlen(next) + 1) {
+      const bool shown = may_see_sources || index < ExplainReply::kFirstPrivateField;
+      if (shown && *next != '\0') fields[index] = next;
+    }
+    tuplestore_puttuple(result.setResult, BuildTupleFromCStrings(types, fields.data()));
+  }
+}
+
+}  // namespace
+}  // namespace live_views::read
+
+LIVE_VIEWS_SQL_FUNCTION(live_views_explain) {
+  using namespace live_views;
+  const Oid view = PG_GETARG_OID(0);
+  read::require_readable_view(view);
+  ReturnSetInfo& result = pg::return_rows(fcinfo);
+  read::wait_until_planned(view);
+  dsm_segment* segment = dsm_create(sizeof(shared::ExplainReply), 0);
+  auto& reply = *static_cast<shared::ExplainReply*>(dsm_segment_address(segment));
+  reply.view = view;
+  reply.done = false;
+  reply.size = 0;
+  read::ask_worker(segment, reply);
+  read::put_operators(result, reply, pg::owns_relation(view));
+  dsm_detach(segment);
+  return 0;
+}

@@ -1,0 +1,54 @@
+#include "read/snapshot_marks.hpp"
+
+#include "shared/step_snapshot.hpp"
+
+namespace live_views::read {
+namespace {
+
+/// Null unless all statements of the transaction share one.
+Snapshot transaction_snapshot() {
+  return IsolationUsesXactSnapshot() && FirstSnapshotSet ? GetTransactionSnapshot() : nullptr;
+}
+
+bool takes_marks(Snapshot snapshot) {
+  return snapshot != nullptr && snapshot->snapshot_type == SNAPSHOT_MVCC && snapshot->copied;
+}
+
+void set_mark(Snapshot snapshot, Mark mark) {
+  snapshot->speculativeToken = static_cast<uint32>(mark);
+}
+
+}  // namespace
+
+Mark mark_of(Snapshot snapshot) {
+  return takes_marks(snapshot) ? static_cast<Mark>(snapshot->speculativeToken) : Mark::used;
+}
+
+bool is_movable(Snapshot snapshot) {
+  if (mark_of(snapshot) != Mark::unused || IsolationIsSerializable() || IsInParallelMode()) {
+    return false;
+  }
+  return transaction_snapshot() == nullptr || mark_of(transaction_snapshot()) == Mark::unused;
+}
+
+void mark_used(Snapshot snapshot, Mark mark) {
+  if (mark_of(snapshot) != Mark::unused) return;
+  set_mark(snapshot, mark);
+  Snapshot whole = transaction_snapshot();
+  if (mark_of(whole) != Mark::unused) return;
+  if (whole->xmax != snapshot->xmax || whole->xcnt != snapshot->xcnt || mark != Mark::used) {
+    shared::advance_snapshot(whole, *snapshot);
+  }
+  set_mark(whole, mark);
+}
+
+void mark_transaction_snapshot_used() {
+  Snapshot whole = transaction_snapshot();
+  if (mark_of(whole) == Mark::unused) set_mark(whole, Mark::used);
+}
+
+void move_to_present(Snapshot snapshot) {
+  shared::advance_snapshot(snapshot, *GetLatestSnapshot());
+}
+
+}  // namespace live_views::read

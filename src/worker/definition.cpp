@@ -1,0 +1,66 @@
+#include "worker/definition.hpp"
+
+#include <map>
+
+#include "catalog/live_view.hpp"
+#include "catalog/saved_settings.hpp"
+#include "pg/list.hpp"
+
+namespace live_views::worker {
+namespace {
+
+/// Views can share operators only if they share the environment.
+std::shared_ptr<eval::Environment> environment_for(Oid owner, const std::string& settings) {
+  static std::map<std::pair<Oid, std::string>, std::weak_ptr<eval::Environment>> known;
+  std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
+  auto& entry = known[{owner, settings}];
+  auto environment = entry.lock();
+  if (!environment) entry = environment = std::make_shared<eval::Environment>(owner, settings);
+  return environment;
+}
+
+Oid oid_of(const std::shared_ptr<Table>& table) { return table->oid; }
+
+}  // namespace
+
+Definition::Definition(Relation view, const catalog::Inputs& inputs, Tables& tables)
+    : fingerprint_(inputs.fingerprint),
+      uses_clock_(inputs.uses_clock),
+      uses_types_(inputs.types != NIL),
+      uses_functions_(inputs.functions != NIL),
+      environment_(environment_for(view->rd_rel->relowner, pg::call([&] {
+                                     return catalog::saved_settings(RelationGetRelid(view));
+                                   }))) {
+  for (const Oid relation : pg::Each<Oid>(inputs.relations)) relations_.push_back(relation);
+  for (const Oid table : pg::Each<Oid>(inputs.tables)) {
+    tables_.push_back(tables.follow(table, pg::call([&] { return catalog::current_file(table); }),
+                                    pg::call([&] { return catalog::is_live_view(table); })));
+    counters_.add(shared::CounterSet::counter_of(table));
+  }
+  std::ranges::sort(tables_, {}, oid_of);
+}
+
+const std::shared_ptr<Table>& Definition::table(Oid oid) const {
+  const auto found = std::ranges::lower_bound(tables_, oid, {}, oid_of);
+  if (found == tables_.end() || oid_of(*found) != oid) {
+    throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a table joined the view while it was planned");
+  }
+  return *found;
+}
+
+bool Definition::is_put_in_doubt_by(const CatalogChanges& changes) const {
+  return (changes.types && uses_types_) || (changes.functions && uses_functions_) ||
+         std::ranges::any_of(relations_, [&](Oid relation) { return changes.touch(relation); });
+}
+
+void Definition::lock_relations() const {
+  for (const Oid relation : relations_) lock_at_once(relation, AccessShareLock);
+}
+
+void lock_at_once(Oid relation, LOCKMODE mode) {
+  if (!pg::call([&] { return ConditionalLockRelationOid(relation, mode); })) {
+    throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a relation of the view is locked");
+  }
+}
+
+}  // namespace live_views::worker

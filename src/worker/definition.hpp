@@ -1,0 +1,42 @@
+#pragma once
+
+#include "catalog/inputs.hpp"
+#include "eval/environment.hpp"
+#include "worker/catalog_changes.hpp"
+#include "worker/tables.hpp"
+
+namespace live_views::worker {
+
+/// What a view was built from, kept across transactions.
+class Definition {
+ public:
+  /// The caller holds the locks that found `inputs`.
+  Definition(Relation view, const catalog::Inputs& inputs, Tables& tables);
+
+  uint64 fingerprint() const { return fingerprint_; }
+  bool uses_clock() const { return uses_clock_; }
+  const std::shared_ptr<eval::Environment>& environment() const { return environment_; }
+  const std::vector<std::shared_ptr<Table>>& tables() const { return tables_; }
+  const std::shared_ptr<Table>& table(Oid oid) const;
+  const shared::CounterSet& counters() const { return counters_; }
+
+  bool is_put_in_doubt_by(const CatalogChanges& changes) const;
+  /// Takes the locks that an analysis needs. Throws at once if one is not free.
+  void lock_relations() const;
+
+ private:
+  uint64 fingerprint_;
+  bool uses_clock_;
+  bool uses_types_;
+  bool uses_functions_;
+  std::vector<Oid> relations_;
+  /// In the order of their OIDs.
+  std::vector<std::shared_ptr<Table>> tables_;
+  shared::CounterSet counters_;
+  std::shared_ptr<eval::Environment> environment_;
+};
+
+/// The worker waits for no one: this throws, with ERRCODE_LOCK_NOT_AVAILABLE.
+void lock_at_once(Oid relation, LOCKMODE mode);
+
+}  // namespace live_views::worker

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "engine/row.hpp"
+#include "pg/postgres.hpp"
+
+namespace live_views::worker {
+
+struct Write {
+  /// What an update or insert stores.
+  engine::Row row;
+  /// Each is invalid where it does not apply. The new one is filled in.
+  ItemPointerData old_place{};
+  ItemPointerData new_place{};
+};
+
+/// In this order no unique index sees two rows that do not stand together at the end.
+struct Writes {
+  std::span<Write> deletes;
+  std::span<Write> updates;
+  std::span<Write> inserts;
+};
+
+/// Changes a heap and its indexes. May raise.
+void write_heap(Relation relation, const Writes& writes);
+
+}  // namespace live_views::worker

@@ -1,0 +1,18 @@
+#pragma once
+
+// Work that makes no progress for `live_views.timeout` is cancelled. If that fails too, as when the
+// process is stopped, the launcher misses the heartbeat and ends it.
+
+#include "shared/state.hpp"
+
+namespace live_views::worker {
+
+void report_progress_to(shared::Database& database);
+/// Starts the timeout anew. Cheap enough to call for each batch of rows.
+void note_progress();
+/// Stops the timeout until the next progress.
+void note_waiting();
+
+inline constexpr TimestampTz milliseconds(int64 count) { return count * 1000; }
+
+}  // namespace live_views::worker

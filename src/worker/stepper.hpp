@@ -1,0 +1,45 @@
+#pragma once
+
+#include "worker/views.hpp"
+
+namespace live_views::worker {
+
+/// Runs steps. A step is defined by its snapshot: its input is the decoded transactions that the
+/// snapshot sees. Commit order in the WAL is not the order in which commits become visible.
+class Stepper {
+ public:
+  explicit Stepper(shared::Database& database) : database_(database), tables_(database, capture_) {}
+
+  /// Returns when the next step is due even if nothing commits.
+  TimestampTz step(bool wanted);
+  /// Whether some commit to a table that is followed has ended since the last step began.
+  bool has_new_commits() const;
+
+  const Views& views() const { return views_; }
+  subscribe::Publisher& publisher() { return publisher_; }
+
+ private:
+  struct Count {
+    std::size_t counter;
+    uint64 finished;
+  };
+
+  void read_counters();
+  void catch_up_with_commits();
+  void publish(const Step& step, const SnapshotData& snapshot, std::span<const TransactionId> own);
+
+  shared::Database& database_;
+  CaptureLink capture_;
+  Tables tables_;
+  subscribe::Publisher publisher_;
+  Views views_{tables_, publisher_};
+
+  /// As they were just before the step's snapshot.
+  std::vector<Count> counts_;
+  uint64 newest_prepared_ = 0;
+  TimestampTz clock_ = 0;
+  TimestampTz decoded_at_ = 0;
+  TransactionId previous_xmin_ = InvalidTransactionId;
+};
+
+}  // namespace live_views::worker

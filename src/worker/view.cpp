@@ -1,0 +1,375 @@
+#include "worker/view.hpp"
+
+#include "catalog/live_view.hpp"
+#include "catalog/saved_settings.hpp"
+#include "pg/subtransaction.hpp"
+#include "plan/compile_view.hpp"
+#include "worker/unlimited_memory.hpp"
+
+namespace live_views::worker {
+namespace {
+
+/// After running a whole query, a view rests for this many times as long, so that it cannot starve
+/// the others. After an error it rests longer, since the next attempt will likely fail too.
+constexpr int kRestAfterRecompute = 3;
+constexpr int kRestAfterError = 10;
+constexpr TimestampTz kRetryInterval = milliseconds(5000);
+constexpr TimestampTz kClockTick = milliseconds(100);
+constexpr TimestampTz kRecomputedClockTick = milliseconds(1000);
+/// Operators that fail twice within this time are given up.
+constexpr TimestampTz kProbation = milliseconds(600'000);
+
+bool is_lock_conflict(const pg::Error& error) {
+  return error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE ||
+         error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED;
+}
+
+/// Others stand until the rows or the catalogs change.
+bool may_pass_by_itself(const pg::Error& error) {
+  const int category = ERRCODE_TO_CATEGORY(error.sqlstate());
+  return category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_OPERATOR_INTERVENTION ||
+         category == ERRCODE_SYSTEM_ERROR || category == ERRCODE_INTERNAL_ERROR;
+}
+
+/// Runs `body` with the open view, which the caller has locked, as its owner.
+template <class Body>
+void as_owner(Oid oid, Body body) {
+  Relation view = pg::call([&] { return relation_open(oid, NoLock); });
+  const catalog::Caller caller = pg::call([&] { return catalog::become_owner(view); });
+  body(view);
+  pg::call([&] {
+    catalog::leave_owner(caller);
+    relation_close(view, NoLock);
+  });
+}
+
+/// A lock brings the news of whoever held it last, such as a REFRESH.
+void lock_unchanged_view(Oid view, LOCKMODE mode) {
+  lock_at_once(view, mode);
+  if (pending_catalog_changes().touch(view)) {
+    throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
+  }
+}
+
+}  // namespace
+
+void View::note_catalog_changes(const CatalogChanges& changes) {
+  in_doubt_ = in_doubt_ || changes.touch(oid_) ||
+              (definition_ ? definition_->is_put_in_doubt_by(changes) : !dormant_);
+}
+
+bool View::examine(Step& step) {
+  if (!in_doubt_) return false;
+  if (!definition_ && !step.has_time_left()) {
+    step.step_again_by(step.clock);
+    return false;
+  }
+  note_progress();
+  bool rebuilt = false;
+  // Rolling back frees the locks, of which a step that examines all views would hold too many.
+  auto error = pg::try_in_subtransaction([&] { analyze(step, rebuilt); }, pg::Ending::roll_back);
+  if (error && is_lock_conflict(*error)) {
+    must_rebuild_ = must_rebuild_ || rebuilt;
+    step.step_again_soon();
+    return rebuilt;
+  }
+  in_doubt_ = false;
+  stale_ = stale_ || error_.has_value();
+  if (!error) return rebuilt;
+  discard();
+  retry_at_ = may_pass_by_itself(*error) ? step.clock + kRetryInterval : 0;
+  error_ = std::move(error);
+  return true;
+}
+
+void View::analyze(const Step& step, bool& rebuilt) {
+  const auto exists = [&] { return pg::call([&] { return catalog::is_live_view(oid_); }); };
+  if (exists()) lock_at_once(oid_, AccessShareLock);
+  if (!exists()) {
+    dropped_ = rebuilt = true;
+    return discard();
+  }
+  as_owner(oid_, [&](Relation view) {
+    const bool paused = pg::call([&] { return catalog::is_paused(oid_); });
+    if (paused || !RelationIsPopulated(view)) {
+      rebuilt = true;
+      discard();
+      dormant_ = RelationIsPopulated(view) ? Phase::paused : Phase::unpopulated;
+      return;
+    }
+    if (definition_) definition_->lock_relations();
+    const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
+    const bool same = definition_ && definition_->fingerprint() == inputs.fingerprint;
+    if (same && !must_rebuild_) return;
+    if (!same) {
+      why_recomputed_.clear();
+      dataflow_failed_at_ = 0;
+    }
+    rebuilt = true;
+    discard();
+    defined_at_ = step.number;
+    build(view, inputs);
+  });
+}
+
+void View::build(Relation view, const catalog::Inputs& inputs) {
+  definition_.emplace(view, inputs, tables_);
+  if (!why_recomputed_.empty()) return;
+  try {
+    dataflow_ = std::make_unique<Dataflow>(plan::compile_view(inputs, definition_->environment()),
+                                           *definition_);
+    stored_.emplace(oid_);
+  } catch (const eval::NotIncremental& construct) {
+    why_recomputed_ = construct.what();
+  }
+}
+
+void View::discard() {
+  dataflow_.reset();
+  stored_.reset();
+  definition_.reset();
+  dormant_.reset();
+  error_.reset();
+  must_rebuild_ = runs_away_ = false;
+  stale_ = true;
+  rest_until_ = retry_at_ = 0;
+}
+
+void View::feed_tables(Step& step) {
+  if (dataflow_) dataflow_->feed_tables(step);
+}
+
+void View::finish(Step& step, const std::vector<View*>& inner_views) {
+  if (is_idle(step, inner_views)) return;
+  note_progress();
+  const Phase phase = advance(step, inner_views);
+  if (retry_at_ != 0) step.step_again_by(retry_at_);
+  update_status(step, phase, inner_views);
+}
+
+bool View::is_idle(const Step& step, const std::vector<View*>& inner_views) const {
+  const auto has_news = [&](const View* inner) {
+    return inner->input_at_ == step.number || inner->status_.phase != Phase::live;
+  };
+  return status_.phase == Phase::live && !in_doubt_ && !stale_ &&
+         status_.clock == shared::Clock::none &&
+         std::ranges::none_of(definition_->tables(), &Table::has_changed) &&
+         std::ranges::none_of(inner_views, has_news);
+}
+
+shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
+  inner_error_.reset();
+  const bool retry = retry_at_ != 0 && step.clock >= retry_at_;
+  if (!definition_) {
+    in_doubt_ = in_doubt_ || retry;
+    return dormant_.value_or(error_ ? Phase::error : Phase::starting);
+  }
+  if (defined_at_ == step.number || !std::ranges::all_of(definition_->tables(), &Table::is_ready)) {
+    step.step_again_by(defined_at_ == step.number ? step.clock : step.clock + milliseconds(10));
+    return Phase::starting;
+  }
+
+  const bool changed =
+      dataflow_ == nullptr && std::ranges::any_of(definition_->tables(), &Table::has_changed);
+  if (changed) input_at_ = step.number;
+  stale_ = stale_ || changed || retry;
+  if (definition_->uses_clock()) {
+    const bool exact = dataflow_ && !dataflow_->has_data_errors();
+    const TimestampTz tick = status_.live_clock + (exact ? kClockTick : kRecomputedClockTick);
+    stale_ = stale_ || exact || step.wanted || step.clock >= tick;
+    step.step_again_by(std::max(tick, step.clock + kClockTick));
+  }
+  if (dataflow_) {
+    if (const auto phase = advance_dataflow(step)) return *phase;
+  }
+
+  for (const View* inner : inner_views) {
+    if (inner->input_at_ == step.number) input_at_ = step.number;
+    if (inner->error() != nullptr) inner_error_ = *inner->error();
+    if (inner->status_.phase != Phase::live) return inner_error_ ? Phase::error : Phase::behind;
+  }
+  if (stale_ && !in_doubt_ && step.clock >= rest_until_) store(step);
+  if (!stale_ && !in_doubt_) return error_ ? Phase::error : Phase::live;
+  step.step_again_by(std::max(rest_until_, step.clock + milliseconds(1)));
+  return Phase::behind;
+}
+
+/// Returns the view's phase if the result is not ready to be stored.
+std::optional<shared::Phase> View::advance_dataflow(Step& step) {
+  dataflow_->settle(step);
+  if (const int64 rows = dataflow_->rows_in(step); rows > 0) {
+    status_.rows_in += rows;
+    input_at_ = step.number;
+    stale_ = true;
+  }
+  if (dataflow_->is_lost()) {
+    dataflow_.reset();
+    in_doubt_ = must_rebuild_ = true;
+    step.step_again_by(step.clock);
+    return Phase::starting;
+  }
+  if (const auto failure = dataflow_->failure()) {
+    return give_up_dataflow(step, pg::Error::from(failure));
+  }
+  if (!dataflow_->is_loaded()) return Phase::loading;
+  if (dataflow_->is_behind()) return Phase::behind;
+  if (stored_->is_read()) return std::nullopt;
+  if (in_doubt_) return Phase::loading;
+
+  const auto error = pg::try_in_subtransaction([&] {
+    lock_unchanged_view(oid_, AccessShareLock);
+    do {
+      stored_->read_chunk(dataflow_->result());
+    } while (!stored_->is_read() && step.has_time_left());
+  });
+  if (error && !is_lock_conflict(*error)) return give_up_dataflow(step, *error);
+  if (stored_->is_read()) return std::nullopt;
+  step.step_again_by(error ? step.clock + milliseconds(10) : step.clock);
+  return Phase::loading;
+}
+
+shared::Phase View::give_up_dataflow(Step& step, const pg::Error& reason) {
+  dataflow_.reset();
+  stored_.reset();
+  // The server's executor knows no such limits, and would run until the disk is full.
+  runs_away_ = ERRCODE_TO_CATEGORY(reason.sqlstate()) == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+  if (runs_away_ || reason.sqlstate() == ERRCODE_QUERY_CANCELED) {
+    const TimestampTz now = GetCurrentTimestamp();
+    rest_until_ = now + kRestAfterRecompute * (now - step.clock);
+    retry_at_ = runs_away_ ? 0 : rest_until_ + kRetryInterval;
+    error_ = reason;
+    stale_ = false;
+    return Phase::error;
+  }
+  if (dataflow_failed_at_ != 0 && step.clock - dataflow_failed_at_ < kProbation) {
+    why_recomputed_ = std::string("operators that failed: ") + reason.what();
+  }
+  pg::call([&] {
+    ereport(LOG, errmsg("rebuilding live view \"%s\": %s", get_rel_name(oid_), reason.what()));
+  });
+  dataflow_failed_at_ = step.clock;
+  in_doubt_ = must_rebuild_ = true;
+  step.step_again_by(step.clock);
+  return Phase::starting;
+}
+
+void View::store(Step& step) {
+  if (!dataflow_ && why_recomputed_.empty()) {
+    in_doubt_ = must_rebuild_ = true;
+    return;
+  }
+  // The operators may have failed on a row that the executor's plan would never get to. So the
+  // executor decides whether there is an error, and which.
+  const bool recompute = !dataflow_ || dataflow_->has_data_errors();
+  const TimestampTz started = GetCurrentTimestamp();
+  auto error = pg::try_in_subtransaction([&] {
+    if (recompute) return store_recomputed();
+    write(dataflow_->result());
+    dataflow_->result().clear();
+  });
+  if (!dataflow_ || (stored_ && !stored_->is_read())) stored_.reset();
+  const TimestampTz now = GetCurrentTimestamp();
+  if (error && is_lock_conflict(*error) && (!dataflow_ || stored_)) {
+    rest_until_ = now + milliseconds(5);
+    return;
+  }
+  if (error && dataflow_ && (!stored_ || error->sqlstate() == ERRCODE_INTERNAL_ERROR)) {
+    give_up_dataflow(step, *error);
+    return;
+  }
+  const int rest = error ? kRestAfterError : recompute ? kRestAfterRecompute : 0;
+  rest_until_ = rest == 0 ? 0 : now + rest * (now - started);
+  retry_at_ = error && may_pass_by_itself(*error) ? rest_until_ + kRetryInterval : 0;
+  if (!error) status_.live_clock = step.clock;
+  error_ = std::move(error);
+  stale_ = false;
+}
+
+void View::store_recomputed() {
+  lock_unchanged_view(oid_, AccessShareLock);
+  definition_->lock_relations();
+  engine::RowCounts changes;
+  as_owner(oid_, [&](Relation view) {
+    const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
+    if (inputs.fingerprint != definition_->fingerprint()) {
+      in_doubt_ = true;
+      throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
+    }
+    changes = eval::query_rows(inputs, 0);
+  });
+  stored_.emplace(oid_);
+  while (!stored_->is_read()) stored_->read_chunk(changes);
+  write(changes);
+  if (!dataflow_) return;
+  const UnlimitedMemory unlimited;
+  for (const auto& [row, weight] : changes) dataflow_->result().add(row, -weight);
+}
+
+void View::write(const engine::RowCounts& changes) {
+  if (changes.empty()) return;
+  lock_unchanged_view(oid_, RowExclusiveLock);
+  as_owner(oid_, [&](Relation view) {
+    stored_->write(changes, tables_.changes_of(pg::file_of(view)),
+                   [&] { publisher_.record(view, changes); });
+  });
+  pg::call([] {
+    CommandCounterIncrement();
+    GetActiveSnapshot()->curcid = GetCurrentCommandId(false);
+  });
+  status_.rows_out += static_cast<int64>(changes.size());
+}
+
+void View::update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views) {
+  const auto is_settled = [](Phase of) { return of == Phase::live || of == Phase::error; };
+  if (is_settled(status_.phase) && !is_settled(phase)) status_.settled_step = step.number - 1;
+  if (status_.phase == Phase::live && phase != Phase::live &&
+      status_.clock == shared::Clock::none) {
+    status_.live_clock = step.previous_clock;
+  }
+  if (phase == Phase::live && (status_.phase != Phase::live || input_at_ == step.number)) {
+    status_.witness = pg::call(GetTopFullTransactionId);
+    if (status_.phase != Phase::live) status_.live_since = status_.witness;
+  }
+  status_.phase = phase;
+  status_.raises = phase == Phase::error && runs_away_;
+  status_.incremental = definition_ && why_recomputed_.empty();
+  status_.fingerprint = definition_ ? definition_->fingerprint() : 0;
+  status_.state_bytes = dataflow_ ? dataflow_->state_bytes() + stored_->state_bytes() : 0;
+  status_.progress = dataflow_ ? dataflow_->progress() : 0;
+  status_.counters = definition_ ? definition_->counters() : shared::CounterSet();
+  status_.clock = shared::Clock::none;
+  if (definition_ && definition_->uses_clock()) {
+    const bool exact = dataflow_ && !dataflow_->has_data_errors();
+    status_.clock = exact ? shared::Clock::exact : shared::Clock::coarse;
+  }
+  for (const View* inner : inner_views) {
+    status_.counters.add(inner->status_.counters);
+    status_.clock = std::max(status_.clock, inner->status_.clock);
+    status_.raises = status_.raises || (inner_error_ && inner->status_.raises);
+    if (inner->status_.clock != shared::Clock::none && phase == Phase::live) {
+      status_.live_clock = definition_->uses_clock()
+                               ? std::min(status_.live_clock, inner->status_.live_clock)
+                               : inner->status_.live_clock;
+    }
+  }
+  has_news_ = true;
+}
+
+void View::merge_into(SharedDataflow& shared) { dataflow_->merge_into(shared); }
+
+std::vector<Oid> View::inner_views() const {
+  std::vector<Oid> views;
+  if (!definition_) return views;
+  for (const auto& table : definition_->tables()) {
+    if (table->is_live_view) views.push_back(table->oid);
+  }
+  return views;
+}
+
+const pg::Error* View::error() const {
+  if (status_.phase != Phase::error) return nullptr;
+  if (inner_error_) return &*inner_error_;
+  return error_ ? &*error_ : nullptr;
+}
+
+}  // namespace live_views::worker

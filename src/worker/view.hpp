@@ -1,0 +1,94 @@
+#pragma once
+
+#include <optional>
+
+#include "subscribe/publisher.hpp"
+#include "worker/dataflow.hpp"
+#include "worker/stored_rows.hpp"
+
+namespace live_views::worker {
+
+/// The maintenance of one live view. Whatever goes wrong with it becomes its state, and no other's.
+///
+/// Each step calls `examine`, `feed_tables` and `finish`, each for all views before the next.
+class View {
+ public:
+  View(Oid oid, Tables& tables, subscribe::Publisher& publisher)
+      : oid_(oid), tables_(tables), publisher_(publisher) {}
+
+  void note_catalog_changes(const CatalogChanges& changes);
+  /// If in doubt, compares the view with the catalogs, and builds it anew if they differ. Returns
+  /// whether it has let go of its tables or taken new ones.
+  bool examine(Step& step);
+  void feed_tables(Step& step);
+  /// Brings the stored rows up to the step, if it can. The inner views have finished.
+  void finish(Step& step, const std::vector<View*>& inner_views);
+  /// Shares operators with other views, once it is loaded.
+  void merge_into(SharedDataflow& shared);
+
+  Oid oid() const { return oid_; }
+  bool is_dropped() const { return dropped_; }
+  /// Its operators may stand for another state of the catalogs or the tables than the step's.
+  bool is_out_of_step() const { return dataflow_ && (in_doubt_ || dataflow_->is_behind()); }
+  bool wants_merge() const {
+    return dataflow_ && !dataflow_->is_merged() && dataflow_->is_loaded();
+  }
+  std::vector<Oid> inner_views() const;
+  const Dataflow* dataflow() const { return dataflow_.get(); }
+  const std::string& why_recomputed() const { return why_recomputed_; }
+
+  const shared::ViewStatus& status() const { return status_; }
+  /// Null unless the phase is `error`.
+  const pg::Error* error() const;
+  bool has_news() const { return has_news_; }
+  void forget_news() { has_news_ = false; }
+
+ private:
+  using Phase = shared::Phase;
+
+  void analyze(const Step& step, bool& rebuilt);
+  void build(Relation view, const catalog::Inputs& inputs);
+  void discard();
+  bool is_idle(const Step& step, const std::vector<View*>& inner_views) const;
+  Phase advance(Step& step, const std::vector<View*>& inner_views);
+  std::optional<Phase> advance_dataflow(Step& step);
+  Phase give_up_dataflow(Step& step, const pg::Error& reason);
+  void store(Step& step);
+  void store_recomputed();
+  void write(const engine::RowCounts& changes);
+  void update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views);
+
+  Oid oid_;
+  Tables& tables_;
+  subscribe::Publisher& publisher_;
+
+  std::optional<Definition> definition_;
+  /// The step whose snapshot came before the definition's locks, and so cannot load it.
+  uint64 defined_at_ = 0;
+  /// Set if it is not to be maintained at all.
+  std::optional<Phase> dormant_;
+  bool in_doubt_ = true;
+  bool must_rebuild_ = false;
+  bool dropped_ = false;
+
+  std::unique_ptr<Dataflow> dataflow_;
+  std::optional<StoredRows> stored_;
+  /// Empty if it is incremental.
+  std::string why_recomputed_;
+  TimestampTz dataflow_failed_at_ = 0;
+
+  /// There has been input since the last attempt to store the result.
+  bool stale_ = true;
+  uint64 input_at_ = 0;
+  TimestampTz rest_until_ = 0;
+  /// When to try again even without input, or zero.
+  TimestampTz retry_at_ = 0;
+  std::optional<pg::Error> error_;
+  std::optional<pg::Error> inner_error_;
+  bool runs_away_ = false;
+
+  shared::ViewStatus status_;
+  bool has_news_ = true;
+};
+
+}  // namespace live_views::worker

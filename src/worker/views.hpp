@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "worker/view.hpp"
+
+namespace live_views::worker {
+
+/// All live views of the database.
+class Views {
+ public:
+  Views(Tables& tables, subscribe::Publisher& publisher) : tables_(tables), publisher_(publisher) {}
+
+  /// Takes each view to the step's snapshot, inner ones first.
+  void advance(Step& step);
+  /// Once the step has committed. The caller holds the shared state's lock.
+  void publish();
+  /// Once the step is published.
+  void clean_up();
+
+  bool empty() const { return views_.empty(); }
+  const View* find(Oid view) const;
+  /// How many views use each operator.
+  std::map<const engine::Operator*, int> count_users() const;
+
+ private:
+  struct Entry {
+    View* view;
+    std::vector<View*> inner_views;
+  };
+
+  void find_new_views(const CatalogChanges& changes);
+  void examine(Step& step);
+  void put_in_order();
+  void merge_loaded_views();
+
+  Tables& tables_;
+  subscribe::Publisher& publisher_;
+  SharedDataflow shared_;
+  std::map<Oid, View> views_;
+  /// Each comes after its inner views.
+  std::vector<Entry> order_;
+  std::vector<Oid> dropped_;
+  View never_live_{InvalidOid, tables_, publisher_};
+  bool tables_may_be_unused_ = false;
+};
+
+}  // namespace live_views::worker
