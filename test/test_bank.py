@@ -124,9 +124,9 @@ def test_a_snapshot_keeps_seeing_the_same_books(db):
 def test_verify_reports_rows_that_differ(db):
     open_bank(db)
     # Only a change to the catalog lets anyone but a worker write to a materialized view.
-    db.execute("BEGIN; UPDATE pg_class SET relkind = 'r' WHERE oid = 'wealth'::regclass;"
-               "UPDATE wealth SET total = 1 WHERE id = 7;"
-               "UPDATE pg_class SET relkind = 'm' WHERE oid = 'wealth'::regclass; COMMIT")
+    change = "UPDATE pg_class SET relkind = '{}', relhasrules = {} WHERE oid = 'wealth'::regclass"
+    db.execute(f"BEGIN; {change.format('r', False)}; UPDATE wealth SET total = 1 WHERE id = 7;"
+               f"{change.format('m', True)}; COMMIT")
     differences = db.rows("SELECT * FROM live_views.verify('wealth')")
     assert sorted(diff for diff, _ in differences) == [-1, 1]
     assert {data for _, data in differences} == {"(7,1)", "(7,2000)"}

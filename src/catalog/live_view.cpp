@@ -74,6 +74,10 @@ pg::FileId current_file(Oid relation) {
   return file;
 }
 
+RangeVar* qualified_name(Oid relation) {
+  return makeRangeVar(get_namespace_name(get_rel_namespace(relation)), get_rel_name(relation), -1);
+}
+
 bool is_populated(Oid view) {
   HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(view));
   if (row == nullptr) return false;

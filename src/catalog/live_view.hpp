@@ -23,6 +23,7 @@ Query* defining_query(Relation view);
 
 /// Zero if the relation has been dropped. The caller has locked it.
 pg::FileId current_file(Oid relation);
+RangeVar* qualified_name(Oid relation);
 bool is_populated(Oid view);
 [[noreturn]] void raise_unpopulated(Oid view);
 

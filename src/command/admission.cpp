@@ -85,8 +85,7 @@ void admit(Oid view, bool will_be_filled) {
 uint64 fill(Oid view, const char* source) {
   const catalog::Inputs inputs = catalog::analyze_as_owner(view);
   RefreshMatViewStmt* refresh = makeNode(RefreshMatViewStmt);
-  refresh->relation =
-      makeRangeVar(get_namespace_name(get_rel_namespace(view)), get_rel_name(view), -1);
+  refresh->relation = catalog::qualified_name(view);
   const int settings_level = NewGUCNestLevel();
   catalog::apply_setting("search_path", catalog::kSearchPath);
   catalog::apply_setting("row_security", "on");

@@ -10,10 +10,8 @@
 #include "subscribe/hooks.hpp"
 
 extern "C" {
-#include "catalog/dependency.h"
-#include "catalog/heap.h"
 #include "catalog/indexing.h"
-#include "catalog/toasting.h"
+#include "commands/event_trigger.h"
 #include "commands/tablecmds.h"
 #include "commands/view.h"
 #include "parser/analyze.h"
@@ -77,33 +75,52 @@ void check_columns_are_kept(TupleDesc before, TupleDesc after) {
   }
 }
 
-/// ALTER TABLE cannot add columns to a materialized view.
-void add_columns(Oid view, int existing, TupleDesc all) {
-  if (all->natts == existing) return;
-  CheckAttributeNamesTypes(all, RELKIND_MATVIEW, 0);
-  TupleDesc added = CreateTemplateTupleDesc(all->natts - existing);
-  for (int index = 0; index < added->natts; ++index) {
-    TupleDescCopyEntry(added, static_cast<AttrNumber>(index + 1), all,
-                       static_cast<AttrNumber>(existing + index + 1));
-    FormData_pg_attribute* column = TupleDescAttr(added, index);
-    column->attnum = static_cast<int16>(existing + index + 1);
-    const ObjectAddress self{RelationRelationId, view, column->attnum};
-    const ObjectAddress type{TypeRelationId, column->atttypid, 0};
-    const ObjectAddress collation{CollationRelationId, column->attcollation, 0};
-    recordDependencyOn(&self, &type, DEPENDENCY_NORMAL);
-    if (OidIsValid(collation.objectId)) recordDependencyOn(&self, &collation, DEPENDENCY_NORMAL);
-  }
-  Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
-  InsertPgAttributeTuples(attributes, added, view, nullptr, nullptr);
-  table_close(attributes, RowExclusiveLock);
+void alter(Oid view, List* commands) {
+  AlterTableStmt* statement = makeNode(AlterTableStmt);
+  statement->relation = catalog::qualified_name(view);
+  statement->objtype = OBJECT_MATVIEW;
+  statement->cmds = commands;
+  EventTriggerAlterTableStart(pg::as_node(statement));
+  AlterTableInternal(view, commands, false);
+  EventTriggerAlterTableEnd();
+  CommandCounterIncrement();
+}
 
+AlterTableCmd* alteration(AlterTableType type, void* definition) {
+  AlterTableCmd* command = makeNode(AlterTableCmd);
+  command->subtype = type;
+  command->def = pg::as_node(definition);
+  return command;
+}
+
+void set_kind(Oid relation, char kind) {
   Relation classes = table_open(RelationRelationId, RowExclusiveLock);
-  HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(view));
-  reinterpret_cast<Form_pg_class>(GETSTRUCT(row))->relnatts = static_cast<int16>(all->natts);
+  HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relation));
+  reinterpret_cast<Form_pg_class>(GETSTRUCT(row))->relkind = kind;
   CatalogTupleUpdate(classes, &row->t_self, row);
   table_close(classes, RowExclusiveLock);
   CommandCounterIncrement();
-  AlterTableCreateToastTable(view, 0, AccessExclusiveLock);
+}
+
+/// The server adds columns only to tables, and what that takes changes even between minor releases.
+/// So the view, which no one else can open, is a table for a moment. It is emptied first, since a
+/// domain might not allow NULL in the rows that it has.
+void add_columns(Oid view, int existing, TupleDesc all, const char* source) {
+  List* commands = NIL;
+  for (int index = existing; index < all->natts; ++index) {
+    const FormData_pg_attribute* column = TupleDescAttr(all, index);
+    commands = lappend(commands, alteration(AT_AddColumn, makeColumnDef(NameStr(column->attname), column->atttypid,
+                                                           column->atttypmod, column->attcollation)));
+  }
+  if (commands == NIL) return;
+  RefreshMatViewStmt* empty = makeNode(RefreshMatViewStmt);
+  empty->relation = catalog::qualified_name(view);
+  empty->skipData = true;
+  pg::refresh_materialized_view(empty, source);
+  CommandCounterIncrement();
+  set_kind(view, RELKIND_RELATION);
+  alter(view, commands);
+  set_kind(view, RELKIND_MATVIEW);
 }
 
 struct Replacement {
@@ -120,15 +137,10 @@ struct Replacement {
     const int existing = RelationGetNumberOfAttributes(relation);
     table_close(relation, NoLock);
 
-    add_columns(view, existing, columns);
+    add_columns(view, existing, columns, source);
     StoreViewQuery(view, query, true);
-    if (into->options != NIL) {
-      AlterTableCmd* set_options = makeNode(AlterTableCmd);
-      set_options->subtype = AT_SetRelOptions;
-      set_options->def = pg::as_node(into->options);
-      CommandCounterIncrement();
-      AlterTableInternal(view, list_make1(set_options), false);
-    }
+    CommandCounterIncrement();
+    if (into->options != NIL) alter(view, list_make1(alteration(AT_SetRelOptions, into->options)));
     const bool paused = catalog::is_paused(view);
     admit(view, true);
     catalog::set_paused(view, paused);
