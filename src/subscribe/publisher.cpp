@@ -90,8 +90,6 @@ void Publisher::record(Relation view, const engine::RowCounts& changes) {
   }));
 }
 
-void Publisher::before_commit() {}
-
 void Publisher::after_commit() {
   for (const State::Changed& changed : state_->changed) {
     if (changed.logged) bell_of(changed.view).ring();
@@ -104,8 +102,6 @@ void Publisher::after_commit() {
   }
   state_->changed.clear();
 }
-
-void Publisher::after_abort() { state_->changed.clear(); }
 
 long Publisher::between_steps() {
   State& state = *state_;

@@ -18,10 +18,8 @@ class Publisher {
   /// has locked for writing. At most once for each view in a step.
   void record(Relation view, const engine::RowCounts& changes);
 
-  /// The end of every step's transaction.
-  void before_commit();
+  /// Called once the step has committed and readers can see it.
   void after_commit();
-  void after_abort();
 
   /// Called outside any transaction, after each step and whenever the worker wakes. Returns the
   /// milliseconds until it wants to be called again.

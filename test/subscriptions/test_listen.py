@@ -48,13 +48,17 @@ def test_each_change_is_announced_and_nothing_else(shop):
 
 
 def test_no_transaction_is_spent_without_a_listener(shop):
-    order(shop, "Asia")
-    first = shop.value("SELECT txid_current()")
-    for _ in range(5):
-        order(shop, "Asia")
-        shop.execute("SELECT pg_sleep(0.02)")
-    # The order's and the step's. Autovacuum may take one or two.
-    assert shop.value("SELECT txid_current()") - first < 3 * 5
+    def transactions_for_orders():
+        first = shop.value("SELECT txid_current()")
+        for _ in range(8):
+            order(shop, "Asia")
+            shop.execute("SELECT pg_sleep(0.02)")
+        return shop.value("SELECT txid_current()") - first
+
+    # The lesser of two, as autovacuum takes some now and then.
+    unheard = min(transactions_for_orders(), transactions_for_orders())
+    Listener(shop)
+    assert unheard < transactions_for_orders() - 2
 
 
 def test_a_burst_is_announced_in_full_even_if_the_worker_ends(shop):

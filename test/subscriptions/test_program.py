@@ -114,12 +114,16 @@ def test_watch_in_a_terminal(cli, private_db):
         window.until("rows 1 to 2")
         window.tmux("send-keys", "End")
         assert window.until("rows 4 to 5")[3] == "界" * 9 + "…" + " " * 7 + "7"
-        window.resize(2, 1)
+        window.resize(3, 1)
+        window.until("q…")
         window.resize(100, 12)
+        window.until("界" * 24)
 
         db.server.stop()
-        assert "Europe" in "".join(window.until("connection lost"))
-        db.server.start()
+        try:
+            assert "Europe" in "".join(window.until("connection lost"))
+        finally:
+            db.server.start()
         db.reconnect()
         db.execute("DROP LIVE VIEW revenue")
         window.until("does not exist")

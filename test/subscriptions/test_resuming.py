@@ -153,6 +153,7 @@ def test_a_restored_dump_refuses_old_cursors_and_subscriptions(shop):
     cursor = head(shop)
     dump = subprocess.check_output(["pg_dump"], env=shop.server.client_environment(shop.name))
     with temporary_database(shop.server) as copy:
+        copy.execute("DROP SCHEMA live_views CASCADE")
         subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1"], input=dump, check=True,
                        env=shop.server.client_environment(copy.name), stdout=subprocess.DEVNULL)
         with raises("LV003"):
