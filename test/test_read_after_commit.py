@@ -23,7 +23,7 @@ def test_every_read_sees_the_last_commit(db, isolation, protocol):
     for expected in range(1, READS + 1):
         writer.exec_(f"UPDATE counter SET n = n + 1 WHERE id = {expected % 10}".encode())
         result = (reader.exec_(QUERY.encode()) if protocol == "simple"
-                  else reader.exec_prepared(b"read"))
+                  else reader.exec_prepared(b"read", []))
         assert result.ntuples == 1, result.error_message
         if int(result.get_value(0, 0)) != expected:
             stale.append(expected)
