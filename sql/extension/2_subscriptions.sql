@@ -13,7 +13,7 @@ CREATE TABLE live_views.change_log (
   toast_tuple_target = 8160, vacuum_truncate = off, toast.vacuum_truncate = off,
   autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 1000,
   autovacuum_vacuum_cost_delay = 0);
-ALTER TABLE live_views.change_log ALTER changes SET STORAGE EXTERNAL;
+ALTER TABLE live_views.change_log ALTER changes SET STORAGE EXTERNAL, REPLICA IDENTITY NOTHING;
 -- With no policy, this also keeps out pg_write_all_data and roles with default privileges.
 ALTER TABLE live_views.change_log ENABLE ROW LEVEL SECURITY;
 COMMENT ON TABLE live_views.change_log IS 'internal: read it through live_views.subscribe';
@@ -25,8 +25,10 @@ CREATE TABLE live_views.subscription_places (
   shape bigint NOT NULL,
   owner oid NOT NULL,
   snapshot_due boolean NOT NULL,
-  name text COLLATE "C" PRIMARY KEY
-) USING heap WITH (fillfactor = 50, vacuum_truncate = off);
+  name text COLLATE "C" NOT NULL,
+  PRIMARY KEY (name, stream)
+) USING heap WITH (vacuum_truncate = off);
+ALTER TABLE live_views.subscription_places REPLICA IDENTITY NOTHING;
 SELECT pg_catalog.pg_extension_config_dump('live_views.subscription_places', '');
 GRANT SELECT ON live_views.subscription_places TO PUBLIC;
 COMMENT ON TABLE live_views.subscription_places IS 'internal: see live_views.subscriptions';

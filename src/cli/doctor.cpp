@@ -78,8 +78,9 @@ constexpr std::array<Check, 12> kChecks = {{
     {"live views", R"(
       SELECT concat(view, ' is in state "', state, '"', ': ' || error),
              CASE state WHEN 'unpopulated' THEN format('Run "REFRESH LIVE VIEW %s".', view)
+                        WHEN 'paused' THEN format('Call live_views.resume(%L).', view)
                         ELSE 'Remove the cause, and the view recovers by itself.' END
-      FROM live_views.status WHERE error IS NOT NULL OR state IN ('error', 'unpopulated')
+      FROM live_views.status WHERE error IS NOT NULL OR state IN ('error', 'unpopulated', 'paused')
       ORDER BY view::text)",
      Needs::extension},
     {"subscribers and listeners", R"(

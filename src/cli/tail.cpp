@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/client/connection.hpp"
+#include "cli/client/signals.hpp"
 #include "cli/client/text.hpp"
 #include "cli/commands.hpp"
 
@@ -31,6 +32,7 @@ class Tail {
                           {subscription_, view_, snapshot_});
     }
     for (bool more = true; more;) {
+      check_for_stop();
       try {
         more = copy_batch() || follow_;
       } catch (const ConnectionError& error) {
@@ -65,6 +67,8 @@ class Tail {
 
   void acknowledge() {
     if (!subscription_ || acknowledged_ == cursor_) return;
+    // Else the next run would repeat what has been printed.
+    const StopDeferral deferral;
     connection_.execute("SELECT live_views.acknowledge($1, $2)", {subscription_, cursor_});
     acknowledged_ = cursor_;
   }

@@ -1,8 +1,6 @@
 #include "subscribe/change_log.hpp"
 
-extern "C" {
-#include "catalog/indexing.h"
-}
+#include "subscribe/streams.hpp"
 
 namespace live_views::subscribe {
 namespace {
@@ -68,16 +66,14 @@ std::optional<LogPart> ChangeLog::first_after(StreamId stream, Step step) const 
   return found;
 }
 
-std::optional<StreamId> ChangeLog::next_stream(std::optional<StreamId> previous) const {
+std::optional<StreamId> ChangeLog::stream_before(std::optional<StreamId> stream) const {
   ScanKeyData condition;
-  ScanKeyInit(&condition, 1, BTGreaterStrategyNumber, F_INT8GT,
-              Int64GetDatum(previous.value_or(0)));
+  ScanKeyInit(&condition, 1, BTLessStrategyNumber, F_INT8LT, Int64GetDatum(stream.value_or(0)));
   std::optional<StreamId> found;
-  table_.scan({&condition, previous ? 1U : 0U}, snapshot_, ForwardScanDirection,
-              [&](HeapTuple row) {
-                found = unpack(row).stream;
-                return false;
-              });
+  table_.scan({&condition, stream ? 1U : 0U}, snapshot_, BackwardScanDirection, [&](HeapTuple row) {
+    found = unpack(row).stream;
+    return false;
+  });
   return found;
 }
 
@@ -95,13 +91,10 @@ Loss ChangeLog::check_continuity(StreamId stream, Step step) const {
 
 void ChangeLog::insert(LogPart& part, StringInfo changes) const {
   SET_VARSIZE(changes->data, changes->len);
-  std::array<Datum, kLogColumns> values = {
+  const std::array<Datum, kLogColumns> values = {
       Int64GetDatum(part.stream),       Int64GetDatum(part.step), Int64GetDatum(part.previous_step),
       Int64GetDatum(part.bytes_before), Int32GetDatum(part.part), PointerGetDatum(changes->data)};
-  std::array<bool, kLogColumns> nulls{};
-  HeapTuple row = heap_form_tuple(RelationGetDescr(table_.get()), values.data(), nulls.data());
-  CatalogTupleInsert(table_.get(), row);
-  heap_freetuple(row);
+  table_.insert(values);
   part.bytes_before += kPartOverhead + changes->len;
   ++part.part;
   changes->len = VARHDRSZ;
@@ -109,6 +102,7 @@ void ChangeLog::insert(LogPart& part, StringInfo changes) const {
 
 void ChangeLog::start(StreamId stream) const {
   if (last(stream)) return;
+  ++log_starts();
   LogPart part{};
   part.stream = stream;
   part.step = part.previous_step = GetCurrentTimestamp();
@@ -141,8 +135,6 @@ Step ChangeLog::append(const LogPart& last, const engine::RowCounts& changes) co
   pfree(buffer.data);
   return part.step;
 }
-
-void ChangeLog::remove(LogPart part) const { CatalogTupleDelete(table_.get(), &part.place); }
 
 void ChangeLog::erase(StreamId stream) const {
   for_each_after(stream, 0, [&](const LogPart& part) {

@@ -53,7 +53,8 @@ class ChangeLog {
   /// Nothing if the view is not logged.
   std::optional<LogPart> last(StreamId stream) const;
   std::optional<LogPart> first_after(StreamId stream, Step step) const;
-  std::optional<StreamId> next_stream(std::optional<StreamId> previous) const;
+  /// Walks the streams, from the last if given none. Backwards, as dead rows are at their fronts.
+  std::optional<StreamId> stream_before(std::optional<StreamId> stream) const;
   /// Whether all the changes after a step are here.
   Loss check_continuity(StreamId stream, Step step) const;
 
@@ -71,7 +72,7 @@ class ChangeLog {
   void start(StreamId stream) const;
   /// Adds a step after the stream's last part, and returns it.
   Step append(const LogPart& last, const engine::RowCounts& changes) const;
-  void remove(LogPart part) const;
+  void remove(const LogPart& part) const { table_.remove(part.place); }
   void erase(StreamId stream) const;
 
  private:

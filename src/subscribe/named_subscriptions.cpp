@@ -35,7 +35,11 @@ bool create_subscription(const char* name, Oid view, bool snapshot, bool if_not_
     }
     const Cursor cursor = start_reading(view, nullptr);
     PopActiveSnapshot();
-    if (insert_place({name, cursor, GetUserId(), snapshot, {}})) return true;
+    lock_place(name);
+    if (!find_place(name)) {
+      insert_place({name, cursor, GetUserId(), snapshot, {}});
+      return true;
+    }
   }
   if (if_not_exists && view_of(own_place(name).cursor.stream) == view) return false;
   ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -43,11 +47,25 @@ bool create_subscription(const char* name, Oid view, bool snapshot, bool if_not_
           if_not_exists ? errdetail("It belongs to another view.") : 0);
 }
 
+/// Finds a subscription and locks it, after its view: dropping that would remove it too. `check`
+/// raises for a caller who has no business holding those locks.
+std::optional<Place> find_locked(const char* name, void (*check)(const Place&)) {
+  for (std::optional<StreamId> locked;;) {
+    const std::optional<Place> place = find_place(name);
+    if (place) check(*place);
+    if (!place || place->cursor.stream == locked) return place;
+    locked = place->cursor.stream;
+    if (is_local(*locked)) LockRelationOid(view_of(*locked), AccessShareLock);
+    lock_place(name);
+  }
+}
+
 void acknowledge(const char* name, const Cursor& cursor) {
   PreventCommandIfReadOnly("live_views.acknowledge");
-  const Place place = own_place(name);
+  const std::optional<Place> found = find_locked(name, check_is_own);
+  if (!found) raise_no_subscription(name);
+  Place place = *found;
   const Oid view = view_of(place.cursor.stream);
-  LockRelationOid(view, AccessShareLock);
   read::require_readable_view(view);
   Loss loss = check_identity(cursor, view);
   if (loss == Loss::none && cursor.step >= place.cursor.step) {
@@ -58,26 +76,29 @@ void acknowledge(const char* name, const Cursor& cursor) {
     PopActiveSnapshot();
   }
   if (loss != Loss::none) raise_loss(loss, nullptr);
-  advance_place(name, cursor);
+  if (cursor.step < place.cursor.step) return;
+  if (cursor.step == place.cursor.step && !place.snapshot_due) return;
+  delete_place(place);
+  place.cursor = cursor;
+  place.snapshot_due = false;
+  insert_place(place);
 }
 
 /// The owners of the view and the database may, as it is their disk that it fills.
-bool may_drop(const Place& place) {
-  if (has_privs_of_role(GetUserId(), place.owner) || pg::owns_database(MyDatabaseId)) return true;
+void check_may_drop(const Place& place) {
+  if (has_privs_of_role(GetUserId(), place.owner) || pg::owns_database(MyDatabaseId)) return;
   const Oid view = view_of(place.cursor.stream);
-  return is_local(place.cursor.stream) && get_rel_name(view) != nullptr && pg::owns_relation(view);
+  if (is_local(place.cursor.stream) && get_rel_name(view) != nullptr && pg::owns_relation(view))
+    return;
+  raise_not_owner(place.name);
 }
 
 bool drop_subscription(const char* name, bool if_exists) {
   PreventCommandIfReadOnly("live_views.drop_subscription");
-  if (const std::optional<Place> place = find_place(name)) {
-    if (!may_drop(*place)) raise_not_owner(name);
-    const StreamId stream = place->cursor.stream;
-    if (is_local(stream)) LockRelationOid(view_of(stream), AccessShareLock);
-    if (delete_place(name, stream)) return true;
-  }
-  if (!if_exists) raise_no_subscription(name);
-  return false;
+  const std::optional<Place> place = find_locked(name, check_may_drop);
+  if (!place && !if_exists) raise_no_subscription(name);
+  if (place) delete_place(*place);
+  return place.has_value();
 }
 
 void describe_place(const Place& place, const ChangeLog& log, ReturnSetInfo& result) {

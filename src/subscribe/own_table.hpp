@@ -12,25 +12,18 @@ namespace live_views::subscribe {
 class OwnTable {
  public:
   /// Invalid while the extension is being dropped.
-  static Oid find(const char* name) {
-    return get_relname_relid(name, get_namespace_oid("live_views", true));
-  }
+  static Oid find(const char* name);
 
-  OwnTable(const char* name, LOCKMODE lock) : lock_(lock) {
-    const Oid table = find(name);
-    if (!OidIsValid(table)) elog(ERROR, "table live_views.%s is missing", name);
-    table_ = table_open(table, lock);
-    list_free(RelationGetIndexList(table_));
-    key_ = index_open(table_->rd_pkindex, AccessShareLock);
-  }
-
+  OwnTable(const char* name, LOCKMODE lock);
   /// A reader gives up its lock at once, so that it holds none while it waits.
-  void close() const {
-    index_close(key_, AccessShareLock);
-    table_close(table_, lock_ == AccessShareLock ? lock_ : NoLock);
-  }
+  void close() const;
 
   Relation get() const { return table_; }
+
+  /// Logical decoding is shown neither of these, the second for want of a replica identity. The
+  /// rows mean nothing elsewhere, and would stop a replica of all tables that lacks the extension.
+  void insert(std::span<const Datum> values) const;
+  void remove(ItemPointerData row) const;
 
   /// Visits rows in the order of the primary key, until `visit` returns false. The conditions
   /// name the key's columns by their place in it.

@@ -24,15 +24,18 @@ struct Place {
 List* all_places();
 std::optional<Place> find_place(const char* name);
 
-/// Raises unless the subscription exists, is the caller's, and was made in this database.
+/// Raises unless the subscription is the caller's, and was made in this database.
+void check_is_own(const Place& place);
+/// Also raises if there is none.
 Place own_place(const char* name);
 [[noreturn]] void raise_no_subscription(const char* name);
 [[noreturn]] void raise_not_owner(const char* name);
 
-/// These wait for a concurrent change, and return whether they changed a row.
-bool insert_place(const Place& place);
-bool advance_place(const char* name, const Cursor& cursor);
-bool delete_place(const char* name, StreamId stream);
+/// Keeps others from changing a subscription until this transaction ends. Its view is locked first.
+void lock_place(const char* name);
+/// These need that lock.
+void insert_place(const Place& place);
+void delete_place(const Place& place);
 
 /// The caller has locked the view exclusively.
 void delete_places(StreamId stream);

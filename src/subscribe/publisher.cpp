@@ -1,5 +1,6 @@
 #include "subscribe/publisher.hpp"
 
+#include <set>
 #include <vector>
 
 #include "catalog/live_view.hpp"
@@ -34,6 +35,10 @@ struct Publisher::State {
 
   /// In the step under way.
   std::vector<Changed> changed;
+  /// Views that were found to have no log, while `log_starts` had this value.
+  std::set<Oid> unlogged;
+  uint64 log_starts_seen = 0;
+
   /// Not yet announced, as shared memory also has it.
   std::map<Oid, Counts> unannounced;
   Chore announcing{"announce changes to live views"};
@@ -42,6 +47,8 @@ struct Publisher::State {
   Chore tidying{"trim the log of changes to live views"};
   uint64 start_requests_seen = 0;
 
+  /// Returns whether the view has a log.
+  bool log(Oid view, const engine::RowCounts& changes);
   /// Takes over what an earlier worker left unannounced.
   void inherit();
   void share_unannounced(Oid view, Counts counts) const;
@@ -77,17 +84,29 @@ Publisher::Publisher() : state_(std::make_unique<State>()) {
 
 Publisher::~Publisher() = default;
 
+bool Publisher::State::log(Oid view, const engine::RowCounts& changes) {
+  const uint64 starts = log_starts();
+  if (std::exchange(log_starts_seen, starts) != starts) unlogged.clear();
+  if (unlogged.contains(view)) return false;
+  const ChangeLog log = ChangeLog::for_writing();
+  const std::optional<LogPart> last = log.last(stream_of(view));
+  if (last) {
+    log.append(*last, changes);
+    upkeep.note_logged(last->stream);
+  } else {
+    unlogged.insert(view);
+  }
+  log.close();
+  return last.has_value();
+}
+
 void Publisher::record(Relation view, const engine::RowCounts& changes) {
   if (changes.empty()) return;
   const Oid oid = RelationGetRelid(view);
-  state_->changed.push_back(pg::call([&] {
-    const ChangeLog log = ChangeLog::for_writing();
-    const std::optional<LogPart> last = log.last(stream_of(oid));
-    if (last) log.append(*last, changes);
-    log.close();
-    return State::Changed{oid, count_rows(changes), listener_counter(channel_of(oid)),
-                          last.has_value()};
-  }));
+  pg::call([&] {
+    state_->changed.push_back(
+        {oid, count_rows(changes), listener_counter(channel_of(oid)), state_->log(oid, changes)});
+  });
 }
 
 void Publisher::after_commit() {

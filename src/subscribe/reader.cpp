@@ -10,6 +10,8 @@
 namespace live_views::subscribe {
 namespace {
 
+constexpr int kPatienceOfWriter = 5000;
+
 /// Tells the worker that the view has a subscriber. False if its log is being removed.
 bool renew_lease(Oid view) {
   if (RecoveryInProgress()) return true;
@@ -35,7 +37,8 @@ void stop_looking(Oid view) {
 
 /// As the transaction that creates, refreshes or indexes a view does.
 bool keeps_worker_out(Oid view) {
-  Relation relation = relation_open(view, AccessShareLock);
+  Relation relation = try_relation_open(view, AccessShareLock);
+  if (relation == nullptr) return false;
   const bool locked = CheckRelationLockedByMe(relation, ShareLock, true);
   relation_close(relation, AccessShareLock);
   return locked;
@@ -56,8 +59,8 @@ void ask_worker_to_log(Oid view, TimestampTz deadline) {
   if (GetCurrentTimestamp() >= deadline) {
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("could not start to log the changes of \"%s\"", get_rel_name(view)),
-            errdetail("The worker did not do so within live_views.timeout."),
-            errhint("See live_views.status."));
+            errdetail("The worker is busy, or waits for a transaction that has written."),
+            errhint("Commit first if this transaction has. See live_views.status."));
   }
   with_stream(view, [](Stream& stream) { return stream.wanted = true; });
   ++start_requests();
@@ -74,8 +77,10 @@ void ask_worker_to_log(Oid view, TimestampTz deadline) {
 
 Cursor start_reading(Oid view, EState* statement) {
   const StreamId stream = stream_of(view);
-  const TimestampTz deadline =
-      TimestampTzPlusMilliseconds(GetCurrentTimestamp(), shared::options.timeout);
+  // A worker that is starting waits for every transaction that has written, perhaps this one.
+  const int patience = TransactionIdIsValid(GetTopTransactionIdIfAny()) ? kPatienceOfWriter
+                                                                        : shared::options.timeout;
+  const TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), patience);
   await_earlier_commits(view);
   if (keeps_worker_out(view)) {
     const ChangeLog log = ChangeLog::for_writing();

@@ -18,6 +18,7 @@ constexpr const char* kMemoryName = "live_views subscriptions";
 
 struct Signals {
   std::atomic<uint64> start_requests;
+  std::atomic<uint64> log_starts;
   std::array<Bell, 1021> bells;
   std::array<std::atomic<uint32>, kListenerCounters> listeners;
 };
@@ -112,6 +113,8 @@ void filter_streams(bool (*keep)(Stream& stream, void* argument), void* argument
 Bell& bell_of(Oid view) { return signals->bells[(view + MyDatabaseId) % signals->bells.size()]; }
 
 std::atomic<uint64>& start_requests() { return signals->start_requests; }
+
+std::atomic<uint64>& log_starts() { return signals->log_starts; }
 
 std::atomic<uint32>& listeners(std::size_t counter) { return signals->listeners[counter]; }
 

@@ -75,6 +75,8 @@ void filter_streams(Keep keep) {
 Bell& bell_of(Oid view);
 /// Raised whenever a stream becomes wanted, in any database.
 std::atomic<uint64>& start_requests();
+/// Raised whenever a log is begun, in any database, before the lock on its view is released.
+std::atomic<uint64>& log_starts();
 
 inline constexpr std::size_t kListenerCounters = 4096;
 /// How many sessions have run LISTEN on the channels that share a counter.

@@ -10,6 +10,7 @@ namespace live_views::subscribe {
 namespace {
 
 constexpr long kPauseWithoutLogs = 10'000;
+constexpr long kPauseBetweenSearches = 60'000;
 constexpr long kPauseWithLogs = 1000;
 constexpr long kPauseBetweenBatches = 10;
 /// Steps wait meanwhile, so old parts go a few milliseconds' worth at a time.
@@ -43,13 +44,13 @@ long Upkeep::run() {
 
   const ChangeLog log = ChangeLog::for_writing();
   start_wanted_logs(log);
-  std::optional<StreamId> stream = log.next_stream(std::nullopt);
-  const List* places = stream ? all_places() : NIL;
-  for (; stream; stream = log.next_stream(stream)) {
+  if (now_ >= next_search_) find_unknown_logs(log);
+  const List* places = trimmed_.empty() ? NIL : all_places();
+  for (const auto& [stream, trimmed] : trimmed_) {
     run_again_within(kPauseWithLogs);
-    trimmed_now_[*stream] = trimmed_[*stream];
-    if (!is_local(*stream) || ConditionalLockRelationOid(view_of(*stream), RowExclusiveLock)) {
-      trim(log, *stream, places);
+    trimmed_now_[stream] = trimmed;
+    if (!is_local(stream) || ConditionalLockRelationOid(view_of(stream), RowExclusiveLock)) {
+      trim(log, stream, places);
     }
   }
   log.close();
@@ -68,8 +69,17 @@ void Upkeep::start_wanted_logs(const ChangeLog& log) {
   for (const Oid view : pg::Each<Oid>(wanted)) {
     if (!ConditionalLockRelationOid(view, RowExclusiveLock)) continue;
     if (catalog::is_live_view(view)) log.start(stream_of(view));
+    note_logged(stream_of(view));
     started_.push_back(view);
   }
+}
+
+/// Those of an earlier worker, of a user's transaction, or of the database that this one copies.
+void Upkeep::find_unknown_logs(const ChangeLog& log) {
+  for (auto stream = log.stream_before({}); stream; stream = log.stream_before(stream)) {
+    note_logged(*stream);
+  }
+  next_search_ = TimestampTzPlusMilliseconds(now_, kPauseBetweenSearches);
 }
 
 void Upkeep::trim(const ChangeLog& log, StreamId stream, const List* places) {
@@ -78,7 +88,10 @@ void Upkeep::trim(const ChangeLog& log, StreamId stream, const List* places) {
   // The log was started anew, by a clock that has been set back.
   if (!oldest) oldest = log.first_after(stream, trimmed = 0);
   const std::optional<LogPart> last = log.last(stream);
-  if (!oldest || !last) return;
+  if (!oldest || !last) {
+    trimmed_now_.erase(stream);
+    return;
+  }
 
   const std::optional<Step> place = earliest_place(places, *oldest);
   const TimestampTz horizon = retention_start(now_);

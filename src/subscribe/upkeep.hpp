@@ -15,18 +15,21 @@ class Upkeep {
   long run();
   /// After that transaction has ended.
   void finish(bool committed);
+  void note_logged(StreamId stream) { trimmed_.try_emplace(stream); }
 
  private:
   void start_wanted_logs(const ChangeLog& log);
+  void find_unknown_logs(const ChangeLog& log);
   void trim(const ChangeLog& log, StreamId stream, const List* places);
   void forget_idle_streams() const;
   void run_again_within(long milliseconds) { pause_ = std::min(pause_, milliseconds); }
 
-  /// For each stream, a step up to which nothing is left. Starting there spares the index's dead
-  /// entries.
+  /// For each stream that may have a log, a step up to which nothing is left. Starting there spares
+  /// the index's dead entries.
   std::map<StreamId, Step> trimmed_;
   std::map<StreamId, Step> trimmed_now_;
   std::vector<Oid> started_;
+  TimestampTz next_search_ = 0;
   long pause_ = 0;
   TimestampTz now_ = 0;
 };

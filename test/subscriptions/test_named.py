@@ -1,5 +1,7 @@
 """Named subscriptions."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from harness.server import wait_until
 
 from .follower import Follower, changes, head, log_parts, order, raises, subscribe
@@ -55,6 +57,13 @@ def test_a_migration_can_create_a_view_and_its_subscription_together(shop):
     assert changes(subscribe(shop, "counted", subscription="search")) == [(-1, 2), (1, 0)]
     shop.execute("DROP LIVE VIEW counted")
     assert shop.rows("TABLE live_views.subscriptions") == []
+
+    # The worker has seen this one without a log.
+    order(shop, "Asia")
+    shop.execute("""CREATE INDEX ON revenue (region);
+                    SELECT live_views.create_subscription('search', 'revenue', false)""")
+    order(shop, "Africa")
+    assert changes(read(shop)) == [(1, 1, "Africa")]
 
 
 def test_mistakes_are_refused(shop):
@@ -128,3 +137,32 @@ def test_one_that_is_never_read_costs_bounded_disk_and_harms_no_other(forgetful_
     assert state(db) == "lost"
     with raises("LV001", "search"):
         read(db)
+
+
+def test_concurrent_calls_on_one_name_take_turns(shop):
+    def race(action):
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(action, sessions, range(4)))
+
+    sessions = [shop.session() for _ in range(4)]
+    for _ in range(10):
+        assert sum(race(lambda db, _: create(db, if_not_exists=True))) == 1
+        cursors = [order(shop, "Asia") or head(shop) for _ in range(4)]
+        race(lambda db, index: acknowledge(db, cursors[-1 - index]))
+        assert shop.value("SELECT cursor FROM live_views.subscriptions") == cursors[-1]
+        assert sum(race(
+            lambda db, _: db.value("SELECT live_views.drop_subscription('search', true)"))) == 1
+
+
+def test_a_publication_of_all_tables_carries_nothing_of_subscriptions(shop):
+    shop.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    shop.execute("SELECT pg_create_logical_replication_slot('replica', 'pgoutput', true)")
+    create(shop)
+    order(shop, "large" * 5000)
+    acknowledge(shop, head(shop))
+    shop.execute("REINDEX SCHEMA CONCURRENTLY live_views")
+    shop.execute("DROP LIVE VIEW revenue")
+    messages = shop.rows("""SELECT data FROM pg_logical_slot_get_binary_changes(
+                              'replica', NULL, NULL, 'proto_version', '1',
+                              'publication_names', 'everything')""")
+    assert [data[:1] for data, in messages if data[:1] in b"IUD"] == [b"I"]

@@ -87,6 +87,17 @@ def test_tail_neither_misses_nor_repeats_across_lost_connections(cli, shop):
         assert output.process.wait(30) == 0
 
 
+def test_a_tail_that_is_stopped_in_a_batch_finishes_and_acknowledges_it(cli, shop, run):
+    shop.execute("INSERT INTO orders (region) SELECT generate_series(1, 9998)")
+    with subprocess.Popen([cli, "tail", "revenue", "--subscription=s"], stdout=subprocess.PIPE,
+                          env=shop.server.client_environment(shop.name), text=True) as tail:
+        first = tail.stdout.readline()
+        tail.terminate()
+        assert len(parse(first + tail.stdout.read())) == 10_000
+    assert tail.returncode == 0
+    assert run("tail", "revenue", "--once", "--subscription=s") == ""
+
+
 def test_watch_and_top_without_a_terminal(shop, run):
     order(shop, "日本", 100)
     assert run("watch", "revenue", "--once", "--sort=total", "--reverse").splitlines() == [

@@ -17,6 +17,7 @@ namespace live_views::cli {
 namespace {
 
 std::atomic<bool> stopping = false;
+thread_local int deferrals = 0;
 /// Readable once a stop is requested, so that no thread sleeps through the signal.
 std::array<int, 2> stop_pipe{-1, -1};
 
@@ -47,12 +48,15 @@ void install_signal_handlers() {
 bool stop_requested() { return stopping; }
 
 void check_for_stop() {
-  if (stopping) throw Stopped();
+  if (stopping && deferrals == 0) throw Stopped();
 }
+
+StopDeferral::StopDeferral() { ++deferrals; }
+StopDeferral::~StopDeferral() { --deferrals; }
 
 bool wait_for(std::span<pollfd> files, Milliseconds timeout) {
   std::vector<pollfd> all(files.begin(), files.end());
-  all.push_back({stop_pipe[0], POLLIN, 0});
+  all.push_back({deferrals == 0 ? stop_pipe[0] : -1, POLLIN, 0});
   const int ready = poll(all.data(), all.size(), int(std::max(timeout, Milliseconds(0)).count()));
   if (ready < 0 && errno != EINTR) throw std::system_error(errno, std::generic_category(), "poll");
   check_for_stop();

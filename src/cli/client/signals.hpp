@@ -16,6 +16,15 @@ bool stop_requested();
 /// Throws `Stopped` if so.
 void check_for_stop();
 
+/// While one exists, this thread's waits go on after a request to stop.
+class StopDeferral {
+ public:
+  StopDeferral();
+  StopDeferral(const StopDeferral&) = delete;
+  StopDeferral& operator=(const StopDeferral&) = delete;
+  ~StopDeferral();
+};
+
 /// poll(2), but throws `Stopped`. Returns whether a file is ready; another signal ends it early.
 bool wait_for(std::span<pollfd> files, Milliseconds timeout);
 /// Throws `Stopped`.
