@@ -111,7 +111,7 @@ void ChangeLog::start(StreamId stream) const {
   pfree(nothing.data);
 }
 
-Step ChangeLog::append(const LogPart& last, const engine::RowCounts& changes) const {
+Step ChangeLog::append(const LogPart& last, const engine::Delta& changes) const {
   LogPart part{};
   part.stream = last.stream;
   part.step = std::max(GetCurrentTimestamp(), last.step + 1);
@@ -119,9 +119,9 @@ Step ChangeLog::append(const LogPart& last, const engine::RowCounts& changes) co
   part.bytes_before = last.bytes_after;
   StringInfoData buffer = empty_bytea();
   for (const bool retractions : {true, false}) {
-    for (const auto& [row, weight] : changes) {
+    for (const auto [row, weight] : changes) {
       if ((weight < 0) != retractions) continue;
-      const std::span words = row.row().words();
+      const std::span words = row.words();
       if (buffer.len > VARHDRSZ && buffer.len + sizeof(weight) + words.size_bytes() > kPartBytes) {
         CHECK_FOR_INTERRUPTS();
         insert(part, &buffer);

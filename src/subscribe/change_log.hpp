@@ -5,7 +5,7 @@
 #include <array>
 #include <optional>
 
-#include "engine/row_map.hpp"
+#include "engine/delta.hpp"
 #include "subscribe/cursor.hpp"
 #include "subscribe/own_table.hpp"
 
@@ -71,7 +71,7 @@ class ChangeLog {
   /// Begins to log a view, unless that is being done.
   void start(StreamId stream) const;
   /// Adds a step after the stream's last part, and returns it.
-  Step append(const LogPart& last, const engine::RowCounts& changes) const;
+  Step append(const LogPart& last, const engine::Delta& changes) const;
   void remove(const LogPart& part) const { table_.remove(part.place); }
   void erase(StreamId stream) const;
 

@@ -51,9 +51,9 @@ void note_listener(const char* channel) {
   ++listeners(counter);
 }
 
-Counts count_rows(const engine::RowCounts& changes) {
+Counts count_rows(const engine::Delta& changes) {
   Counts counts;
-  for (const auto& [row, weight] : changes) {
+  for (const auto [row, weight] : changes) {
     (weight > 0 ? counts.inserted : counts.deleted) += std::abs(weight);
   }
   return counts;

@@ -2,7 +2,7 @@
 
 // LISTEN and NOTIFY. All of these may raise.
 
-#include "engine/row_map.hpp"
+#include "engine/delta.hpp"
 #include "subscribe/streams.hpp"
 
 namespace live_views::subscribe {
@@ -14,7 +14,7 @@ void note_listener(const char* channel);
 /// The argument for `listeners`.
 std::size_t listener_counter(const char* channel);
 
-Counts count_rows(const engine::RowCounts& changes);
+Counts count_rows(const engine::Delta& changes);
 
 /// Notifies the view's channel when this transaction commits. `step` is 0 if it is not logged.
 void announce(Oid view, Counts counts, Step step);

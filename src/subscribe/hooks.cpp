@@ -59,7 +59,7 @@ void add_stored_rows(Oid view, engine::Weight weight, engine::RowCounts& rows) {
   pg::call(PopActiveSnapshot);
 }
 
-void publish_rewrite(Oid view, Shape old_shape, const engine::RowCounts& changes) {
+void publish_rewrite(Oid view, Shape old_shape, const engine::Delta& changes) {
   const ChangeLog log = ChangeLog::for_writing();
   const std::optional<LogPart> last = log.last(stream_of(view));
   Step step = 0;
@@ -93,10 +93,12 @@ void log_rewrite(Oid view, void (*rewrite)(void*), void* argument) {
   if (!is_logged(view) && !has_listeners(view)) return rewrite(argument);
   const Shape old_shape = shape_of(view);
   pg::entry([&] {
-    engine::RowCounts changes;
-    add_stored_rows(view, -1, changes);
+    engine::RowCounts difference;
+    add_stored_rows(view, -1, difference);
     pg::call([&] { rewrite(argument); });
-    add_stored_rows(view, 1, changes);
+    add_stored_rows(view, 1, difference);
+    engine::Delta changes;
+    for (const auto& [row, weight] : difference) changes.append(row, weight);
     pg::call([&] { publish_rewrite(view, old_shape, changes); });
   });
 }

@@ -48,7 +48,7 @@ struct Publisher::State {
   uint64 start_requests_seen = 0;
 
   /// Returns whether the view has a log.
-  bool log(Oid view, const engine::RowCounts& changes);
+  bool log(Oid view, const engine::Delta& changes);
   /// Takes over what an earlier worker left unannounced.
   void inherit();
   void share_unannounced(Oid view, Counts counts) const;
@@ -84,7 +84,7 @@ Publisher::Publisher() : state_(std::make_unique<State>()) {
 
 Publisher::~Publisher() = default;
 
-bool Publisher::State::log(Oid view, const engine::RowCounts& changes) {
+bool Publisher::State::log(Oid view, const engine::Delta& changes) {
   const uint64 starts = log_starts();
   if (std::exchange(log_starts_seen, starts) != starts) unlogged.clear();
   if (unlogged.contains(view)) return false;
@@ -100,7 +100,7 @@ bool Publisher::State::log(Oid view, const engine::RowCounts& changes) {
   return last.has_value();
 }
 
-void Publisher::record(Relation view, const engine::RowCounts& changes) {
+void Publisher::record(Relation view, const engine::Delta& changes) {
   if (changes.empty()) return;
   const Oid oid = RelationGetRelid(view);
   pg::call([&] {
