@@ -154,6 +154,11 @@ class Server:
                 os.kill(pid, signal.SIGKILL)
         self._await_exit(pids)
 
+    def limit(self, pid: int, resource: str, size: int | str) -> None:
+        """Sets a soft limit on one of the server's processes, with a name that prlimit knows."""
+        if self._spawn("/usr/bin/prlimit", f"--pid={pid}", f"--{resource}={size}:").wait() != 0:
+            raise RuntimeError(f"prlimit failed:\n{self.log.text()[-500:]}")
+
     def conninfo(self, database: str = "postgres") -> str:
         return make_conninfo(host=str(self.directory), hostaddr="", port=PORT, user=SUPERUSER,
                              dbname=database)

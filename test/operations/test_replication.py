@@ -56,6 +56,8 @@ def test_writers_and_views_go_on_while_a_synchronous_standby_is_away(private_db,
         finally:
             server.start()
     assert_maintained(primary)
+    primary.execute("ALTER SYSTEM RESET synchronous_standby_names")
+    primary.execute("SELECT pg_reload_conf()")
 
 
 @pytest.mark.parametrize("published", ["ALL TABLES", "TABLE customers, orders (id, amount)"])

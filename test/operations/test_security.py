@@ -69,10 +69,20 @@ def test_a_stranger_learns_no_data(db, role, owner):
     for query in ["v", "live_views.verify('v')", "live_views.explain('v')",
                   "live_views.subscribe('v')", "live_views.wait('v')"]:
         assert "secret" not in failure(stranger, f"SELECT * FROM {query}", DENIED).message_primary
-    assert stranger.rows("""SELECT relname FROM pg_class
-                            WHERE relnamespace = 'live_views'::regnamespace AND relkind = 'r'
-                              AND NOT relrowsecurity
-                              AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE')""") == []
+
+
+def test_a_stranger_can_neither_read_nor_change_the_change_log(db, role, owner):
+    stranger = role("stranger")
+    owner.execute("CREATE LIVE VIEW v AS SELECT body FROM notes")
+    owner.execute("SELECT live_views.create_subscription('s', 'v')")
+    db.execute("UPDATE notes SET body = body || '!'")
+    owner.wait("v")
+    assert stranger.rows(
+        """SELECT relname::text, has_table_privilege(oid, 'INSERT, UPDATE, DELETE') FROM pg_class
+           WHERE relnamespace = 'live_views'::regnamespace AND relkind = 'r'
+             AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE')"""
+    ) == [("subscription_places", False)]
+    assert "secret" not in str(stranger.rows("TABLE live_views.subscription_places"))
 
 
 def test_row_security_applies_to_the_owner(db, owner):
