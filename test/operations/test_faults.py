@@ -60,7 +60,7 @@ def test_a_runaway_view_is_set_aside(private_db, query):
     db.execute("UPDATE t SET n = 1")
     assert_maintained(db)
     await_state(db, "runaway", "error")
-    print(db.status("runaway"))
+    assert "timeout" in db.status("runaway")["error"]
     db.execute("UPDATE t SET n = 0")
     await_state(db, "runaway", "live")
     assert_right(db, ["runaway"])
