@@ -73,11 +73,12 @@ def test_the_fold_is_a_committed_state_at_every_cursor_across_crashes(
         for cursor in follower.steps(wait="10s", max_rows=rng.choice([1, 20, None])):
             folds[cursor] = Counter(follower.copy)
 
-    for _ in range(crashes):
+    for crash in range(crashes):
         for _ in range(15):
             write(rng.randint(1, 3))
             follow()
-        write(rng.randint(0, 3))
+        # Any later commit would flush the last step that was delivered.
+        write(rng.randint(1, 3) if crash % 3 == 1 else 0)
         db.server.kill()
         db.server.start()
         db.reconnect()
