@@ -9,6 +9,7 @@ class Construct:
     query: str
     change: str = "val = val / 2 + 5"
     beneath: str | None = None  # The query of a live view named `beneath`.
+    runs_query: bool = False  # The executor confirms an error, which takes as long as the query.
 
 
 SMALL_MOVE = "val = val - 15"  # Past one neighbour, so that other rows keep their ranks.
@@ -70,5 +71,6 @@ CONSTRUCTS = {
     "view-on-view": Construct("SELECT grp, max(val) FROM beneath GROUP BY grp",
                               beneath="SELECT grp, val FROM facts"),
     "user-function": Construct("SELECT grp, max(halved(val)) FROM facts GROUP BY grp"),
-    "error-and-repair": Construct("SELECT grp, sum(1000 / val) FROM facts GROUP BY grp", "val = 0"),
+    "error-and-repair": Construct("SELECT grp, sum(1000 / val) FROM facts GROUP BY grp", "val = 0",
+                                  runs_query=True),
 }

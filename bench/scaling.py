@@ -41,25 +41,30 @@ def seconds_for_change(db: Database, statement: str) -> float:
     return time.perf_counter() - started
 
 
-def median_milliseconds(db: Database, construct: Construct) -> float:
-    """Each sample is the mean of a change and its undoing."""
+def milliseconds_for_change(db: Database, construct: Construct) -> float:
+    """The mean of a change and its undoing."""
     change = f"UPDATE facts SET {construct.change} WHERE {LAST_ROW}"
-    samples: list[float] = []
-    while len(samples) < SAMPLES and 2 * sum(samples) < SECONDS_PER_MEASUREMENT:
-        samples.append((seconds_for_change(db, change) + seconds_for_change(db, UNDO)) / 2)
-    return 1000 * statistics.median(samples)
+    return 1000 * (seconds_for_change(db, change) + seconds_for_change(db, UNDO)) / 2
 
 
-def measure(db: Database, construct: Construct) -> float:
-    if construct.beneath:
-        db.execute(f"CREATE LIVE VIEW beneath AS {construct.beneath}")
-    db.execute(f"CREATE LIVE VIEW measured AS {construct.query}")
-    db.wait("measured", "10min")
-    milliseconds = median_milliseconds(db, construct)
-    if differences := db.rows("SELECT * FROM live_views.verify('measured') LIMIT 5"):
+def measure(databases: list[Database], construct: Construct) -> list[float]:
+    """Samples take turns between the databases, so that other load falls on all alike."""
+    for db in databases:
+        if construct.beneath:
+            db.execute(f"CREATE LIVE VIEW beneath AS {construct.beneath}")
+        db.execute(f"CREATE LIVE VIEW measured AS {construct.query}")
+    for db in databases:
+        db.wait("measured", "10min")
+    samples: list[list[float]] = []
+    deadline = time.monotonic() + SECONDS_PER_MEASUREMENT
+    while len(samples) < SAMPLES and time.monotonic() < deadline:
+        samples.append([milliseconds_for_change(db, construct) for db in databases])
+    # The larger table would take ten times as long, to show the same.
+    if differences := databases[0].rows("SELECT * FROM live_views.verify('measured') LIMIT 5"):
         raise AssertionError(f"wrong rows for {construct.query}: {differences}")
-    db.execute("DROP LIVE VIEW measured; DROP LIVE VIEW IF EXISTS beneath")
-    return milliseconds
+    for db in databases:
+        db.execute("DROP LIVE VIEW measured; DROP LIVE VIEW IF EXISTS beneath")
+    return [statistics.median(column) for column in zip(*samples)]
 
 
 def report_shape(server: Server, shape: str, rows: int, names: list[str]) -> list[str]:
@@ -70,10 +75,11 @@ def report_shape(server: Server, shape: str, rows: int, names: list[str]) -> lis
         large.execute(TABLES.format(group=SHAPES[shape], rows=10 * rows))
         print(f"\n{shape:<20}{f'{rows:,} rows':>18}{f'{10 * rows:,} rows':>18}{'ratio':>8}")
         for name in names:
-            before, after = (measure(db, CONSTRUCTS[name]) for db in (small, large))
-            print(f"{name:<20}{before:>15.2f} ms{after:>15.2f} ms{after / before:>8.2f}",
-                  flush=True)
-            if after > ALLOWED_GROWTH * before:
+            construct = CONSTRUCTS[name]
+            before, after = measure([small, large], construct)
+            print(f"{name:<20}{before:>15.2f} ms{after:>15.2f} ms{after / before:>8.2f}"
+                  + ("  runs the query" if construct.runs_query else ""), flush=True)
+            if after > ALLOWED_GROWTH * before and not construct.runs_query:
                 too_slow.append(f"{name} ({shape})")
     return too_slow
 

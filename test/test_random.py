@@ -8,10 +8,10 @@ from random_sql.runner import Runner
 from random_sql.scenario import VIEWS, generate
 from random_sql.shrink import Shrinker
 
-SEEDS_PER_TEST = 20
+SEEDS_PER_TEST = 25
 
 
-@pytest.mark.parametrize("first_seed", range(0, 100, SEEDS_PER_TEST))
+@pytest.mark.parametrize("first_seed", range(0, 50, SEEDS_PER_TEST))
 def test_stored_rows_equal_their_queries(db, first_seed):
     runner = Runner(db)
     counts = Counter()

@@ -57,3 +57,21 @@ WHERE cd_demo_sk % 9 = 1;
 
 -- q93
 UPDATE reason SET r_reason_desc = 'reason 28' WHERE r_reason_sk = 2;
+
+-- q16, q94, q95: orders that are shipped from several warehouses.
+UPDATE customer_address SET ca_state = (ARRAY['GA', 'IL'])[ca_address_sk % 5 - 2]
+WHERE ca_address_sk % 5 > 2;
+UPDATE catalog_sales SET cs_warehouse_sk = 2 WHERE cs_item_sk % 3 = 0;
+UPDATE web_sales SET ws_warehouse_sk = 2 WHERE ws_item_sk % 3 = 0;
+UPDATE web_site SET web_company_name = 'pri';
+
+-- q32, q92
+UPDATE item SET i_manufact_id = CASE WHEN i_item_sk % 20 = 3 THEN 977 ELSE 350 END
+WHERE i_item_sk % 10 = 3;
+
+-- q49
+UPDATE web_returns SET wr_return_amt = wr_return_amt + 10000 WHERE wr_order_number % 2 = 0;
+
+-- q88, q90, q96
+UPDATE store SET s_store_name = 'ese';
+UPDATE web_page SET wp_char_count = 5100;
