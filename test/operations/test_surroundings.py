@@ -95,8 +95,8 @@ CREATE FUNCTION merged() RETURNS numeric LANGUAGE sql AS
 CREATE FUNCTION by_rule() RETURNS numeric LANGUAGE sql AS
   'DELETE FROM log; INSERT INTO inbox VALUES (1); TABLE log';
 CREATE FUNCTION scrolled() RETURNS numeric LANGUAGE plpgsql AS $$
-  DECLARE rows SCROLL CURSOR FOR TABLE grand_total; total numeric;
-  BEGIN OPEN rows; MOVE FORWARD ALL rows; FETCH PRIOR FROM rows INTO total; RETURN total; END $$;
+  DECLARE c SCROLL CURSOR FOR TABLE grand_total; total numeric;
+  BEGIN OPEN c; MOVE FORWARD ALL IN c; FETCH PRIOR FROM c INTO total; RETURN total; END $$;
 SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
 SET parallel_leader_participation = off;
 """
@@ -155,7 +155,7 @@ def test_transaction_ids_wrap_around(private_server):
     server = private_server({"autovacuum": "off"})
     with Database(server) as db:
         db.execute("CREATE EXTENSION live_views")
-        open_shop(db).execute("VACUUM FREEZE")
+        db.execute("VACUUM FREEZE")
         server.stop()
         start = str(2**32 - 60)
         server.run("pg_resetwal", "-x", start, "-u", start, str(server.data))
@@ -164,6 +164,7 @@ def test_transaction_ids_wrap_around(private_server):
         statuses.chmod(0o666)
         server.start()
         db.reconnect()
+        open_shop(db)
         for _ in range(50):
             assert_maintained(db)
         assert db.value("SELECT txid_current()") > 2**32
