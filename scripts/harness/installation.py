@@ -7,7 +7,8 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
-_NOT_NEEDED = shutil.ignore_patterns("bitcode", "man", "doc", "terminfo", "*.a", "live_views*")
+_NOT_NEEDED = shutil.ignore_patterns("bitcode", "man", "doc", "terminfo", "*.a", "live_views*",
+                                     "live-views*")
 
 
 class Installation:
