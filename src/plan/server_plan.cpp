@@ -41,7 +41,8 @@ constexpr std::array<std::pair<const char*, const char*>, 18> kSettings{{
 /// Passed as the parameters of our query. That tells it from one that is planned meanwhile, to run
 /// a function that is being folded into a constant.
 ParamListInfoData own_query_mark;
-List* window_orders = NIL;
+/// What the hooks learn of our query.
+ServerPlan planned;
 
 get_relation_info_hook_type next_relation_info_hook = nullptr;
 set_rel_pathlist_hook_type next_scan_paths_hook = nullptr;
@@ -97,11 +98,13 @@ void after_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* i
   if (stage == UPPERREL_SETOP || stage == UPPERREL_GROUP_AGG || stage == UPPERREL_WINDOW) {
     forget_order(output);
   }
+  planned.has_unordered_limit |=
+      root->parse->limitCount != nullptr && root->parse->sortClause == NIL;
   if (stage != UPPERREL_WINDOW) return;
   // From here on a window's number is only copied into its plan node.
   for (WindowClause* window : pg::Each<WindowClause>(root->parse->windowClause)) {
-    window->winref = list_length(window_orders);
-    window_orders = lappend(window_orders, window->orderClause);
+    window->winref = list_length(planned.window_orders);
+    planned.window_orders = lappend(planned.window_orders, window->orderClause);
   }
 }
 
@@ -114,10 +117,10 @@ ServerPlan make_server_plan(Query* query) {
       if (GetConfigOption(name, true, false) == nullptr) continue;
       set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
     }
-    window_orders = NIL;
-    PlannedStmt* statement = standard_planner(query, "", 0, &own_query_mark);
+    planned = {};
+    planned.statement = standard_planner(query, "", 0, &own_query_mark);
     AtEOXact_GUC(true, level);
-    return ServerPlan{statement, window_orders};
+    return planned;
   });
 }
 

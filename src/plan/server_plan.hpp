@@ -11,6 +11,8 @@ struct ServerPlan {
   PlannedStmt* statement;
   /// The ORDER BY clause of each window, which plans do not keep, by the node's `winref`.
   List* window_orders;
+  /// Whether the query has a LIMIT without ORDER BY. The planner makes Limit nodes of its own too.
+  bool has_unordered_limit;
 
   const List* order_of(const WindowAgg* node) const {
     return static_cast<List*>(list_nth(window_orders, static_cast<int>(node->winref)));

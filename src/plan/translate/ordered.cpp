@@ -80,7 +80,8 @@ bool Translator::streams_recursion(const Plan* node) const {
 
 Rows Translator::limit(const Limit* node) {
   // The executor would stop such a recursion early, and nothing else may ever end it.
-  if (node->limitCount != nullptr && streams_recursion(node->plan.lefttree)) {
+  if (plan_.has_unordered_limit && node->limitCount != nullptr &&
+      streams_recursion(node->plan.lefttree)) {
     throw eval::NotIncremental("LIMIT without ORDER BY over a recursive query");
   }
   Rows rows = translate(node->plan.lefttree);
