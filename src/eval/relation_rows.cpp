@@ -17,10 +17,10 @@ std::vector<AttrNumber> all_columns(TupleDesc descriptor) {
 struct RowReceiver : DestReceiver {
   std::optional<TuplePacker> packer;
   engine::RowBuilder builder;
-  engine::RowCounts rows;
+  const std::function<void(engine::Row)>& visit;
   pg::OwnedMemory row_memory;
 
-  RowReceiver() : DestReceiver{receive, start, ignore, ignore, DestNone} {}
+  explicit RowReceiver(const std::function<void(engine::Row)>& visitor) : DestReceiver{receive, start, ignore, ignore, DestNone}, visit(visitor) {}
 
   static void start(DestReceiver* receiver, int /*operation*/, TupleDesc descriptor) {
     pg::entry([&] { static_cast<RowReceiver*>(receiver)->packer.emplace(descriptor); });
@@ -29,7 +29,7 @@ struct RowReceiver : DestReceiver {
   static bool receive(TupleTableSlot* tuple, DestReceiver* receiver) {
     auto& self = *static_cast<RowReceiver*>(receiver);
     const MemoryContext caller = MemoryContextSwitchTo(self.row_memory.get());
-    pg::entry([&] { self.rows.add(self.packer->pack(tuple, self.builder), 1); });
+    pg::entry([&] { self.visit(self.packer->pack(tuple, self.builder)); });
     MemoryContextSwitchTo(caller);
     self.row_memory.reset();
     return true;
@@ -127,10 +127,9 @@ engine::Row HeapReader::fetch(Cursor cursor, BlockNumber block, OffsetNumber off
   });
 }
 
-engine::RowCounts query_rows(const catalog::Inputs& inputs, int cursor_options) {
-  RowReceiver receiver;
+void query_rows(const catalog::Inputs& inputs, int cursor_options, const std::function<void(engine::Row)>& visit) {
+  RowReceiver receiver(visit);
   pg::call([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
-  return std::move(receiver.rows);
 }
 
 }  // namespace live_views::eval

@@ -83,7 +83,8 @@ class HeapReader {
   std::array<Position, 2> cursors_;
 };
 
-/// The result of a view's query, by PostgreSQL's executor. The caller has become its owner.
-engine::RowCounts query_rows(const catalog::Inputs& inputs, int cursor_options);
+/// Visits the result of a view's query, by PostgreSQL's executor. The caller has become its owner.
+void query_rows(const catalog::Inputs& inputs, int cursor_options,
+                const std::function<void(engine::Row)>& visit);
 
 }  // namespace live_views::eval

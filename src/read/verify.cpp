@@ -21,7 +21,8 @@ const char* row_text(engine::Row row, TupleTableSlot* slot) {
 /// Stored rows count as positive, and the query's as negative.
 void put_differences(ReturnSetInfo& result, Relation view) {
   const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-  engine::RowCounts missing = eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK);
+  engine::RowCounts missing;
+  eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, [&](engine::Row row) { missing.add(row, 1); });
   eval::HeapReader reader(RelationGetRelid(view), nullptr);
   reader.scan(0, reader.blocks(), [&](engine::Row row, ItemPointerData) { missing.add(row, -1); });
   reader.close();

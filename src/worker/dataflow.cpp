@@ -17,8 +17,8 @@ BlockNumber count_blocks(Oid table) {
 }  // namespace
 
 Dataflow::Dataflow(engine::OperatorPtr root, const Definition& definition)
-    : collector_(std::make_shared<engine::Collector>(std::move(root))),
-      operators_(engine::operators_under(collector_)) {
+    : result_(std::make_shared<Result>(std::move(root))),
+      operators_(engine::operators_under(result_)) {
   for (const engine::OperatorPtr& node : operators_) {
     if (auto source = std::dynamic_pointer_cast<plan::TableSource>(node)) {
       const Oid table = source->relation();
@@ -81,8 +81,8 @@ void Dataflow::load(Step& step) {
 void Dataflow::merge_into(SharedDataflow& shared) {
   std::erase_if(shared.feeds, [](const auto& entry) { return entry.second.expired(); });
   for (const auto& feed : feeds_) shared.feeds[&feed->source()] = feed;
-  shared.operators.merge(collector_);
-  operators_ = engine::operators_under(collector_);
+  shared.operators.merge(result_);
+  operators_ = engine::operators_under(result_);
   std::vector<std::shared_ptr<Feed>> feeds;
   for (const engine::OperatorPtr& node : operators_) {
     if (const auto* source = dynamic_cast<plan::TableSource*>(node.get())) {
@@ -129,7 +129,7 @@ int64 Dataflow::rows_in(const Step& step) const {
 int64 Dataflow::state_bytes() const {
   int64 bytes = 0;
   for (const engine::OperatorPtr& node : operators_) {
-    if (node != collector_) bytes += node->statistics().state_bytes;
+    if (node != result_) bytes += node->statistics().state_bytes;
   }
   return bytes;
 }

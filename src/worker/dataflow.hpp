@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "engine/collector.hpp"
 #include "engine/shared_operators.hpp"
 #include "worker/definition.hpp"
 #include "worker/feed.hpp"
+#include "worker/result.hpp"
 
 namespace live_views::worker {
 
@@ -39,14 +39,13 @@ class Dataflow {
   int64 state_bytes() const;
   const std::vector<engine::OperatorPtr>& operators() const { return operators_; }
 
-  /// The result, less the rows that the caller has taken out.
-  engine::RowCounts& result() { return collector_->rows(); }
+  RowQueue& unwritten() { return result_->unwritten(); }
 
  private:
   void feed_clocks(TimestampTz time);
   void load(Step& step);
 
-  std::shared_ptr<engine::Collector> collector_;
+  std::shared_ptr<Result> result_;
   std::vector<engine::OperatorPtr> operators_;
   /// Smallest table first: joins then find their lookup side whole, and retract less.
   std::vector<std::shared_ptr<Feed>> feeds_;

@@ -38,7 +38,7 @@ class Description {
     const std::size_t id = ids_.size() + 1;
     ids_.emplace(&node, id);
     const engine::Operator::Statistics& statistics = node.statistics();
-    const bool is_result = dynamic_cast<const engine::Collector*>(&node) != nullptr;
+    const bool is_result = dynamic_cast<const Result*>(&node) != nullptr;
     const auto& flow = is_result ? node.inputs().front()->statistics() : statistics;
     append(reply_,
            {std::to_string(id), '{' + inputs + '}', node.name(), node.label().detail, node.cost(),

@@ -8,8 +8,10 @@
 namespace live_views::worker {
 
 struct Write {
-  /// What an update or insert stores.
   engine::Row row;
+  /// Of the whole row, and of its indexed columns.
+  engine::Word hash = 0;
+  engine::Word key = 0;
   /// Each is invalid where it does not apply. The new one is filled in.
   ItemPointerData old_place{};
   ItemPointerData new_place{};

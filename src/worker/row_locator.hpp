@@ -1,42 +1,27 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <optional>
+#include <functional>
+#include <span>
 
-#include "engine/row.hpp"
-#include "pg/postgres.hpp"
+#include "worker/heap_writer.hpp"
 
 namespace live_views::worker {
 
 /// Finds a stored row by its hash, so that a view needs no index and no hidden column.
+///
+/// A lookup in a large table is one miss of the processor's cache. Working on lists, with nothing
+/// else in the loop, lets those misses overlap.
 class RowLocator {
  public:
-  void add(engine::Word hash, ItemPointerData place) {
-    if (!first_.emplace(hash, place).second) others_[hash].push_back(place);
-  }
-
-  /// Removes a place of a row that is known to be stored. Only if several have its hash is
-  /// `holds_row` asked about them.
-  template <class Test>
-  std::optional<ItemPointerData> take(engine::Word hash, Test holds_row) {
-    const auto first = first_.find(hash);
-    if (first == first_.end()) return std::nullopt;
-    const auto others = others_.find(hash);
-    if (others == others_.end()) {
-      const ItemPointerData place = first->second;
-      first_.erase(first);
-      return place;
-    }
-    auto& places = others->second;
-    const auto found = std::find_if(places.rbegin(), places.rend(), holds_row);
-    const ItemPointerData place =
-        std::exchange(found == places.rend() ? first->second : *found, places.back());
-    places.pop_back();
-    if (places.empty()) others_.erase(others);
-    return place;
-  }
-
   void reserve(std::size_t rows) { first_.reserve(rows); }
+  void add(std::span<const Write> rows, ItemPointerData Write::*place);
+
+  /// Moves the places of rows that are known to be stored from here to their `old_place`. Only
+  /// where several have one hash is `is_at` asked about them.
+  void take(std::span<Write> rows, const std::function<bool(engine::Row, ItemPointerData)>& is_at);
+
+  int64 bytes() const;
 
  private:
   struct Identity {

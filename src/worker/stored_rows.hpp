@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/row_map.hpp"
-#include "eval/relation_rows.hpp"
 #include "worker/capture_link.hpp"
+#include "worker/result.hpp"
 #include "worker/row_locator.hpp"
 
 namespace live_views::worker {
@@ -15,22 +15,23 @@ class StoredRows {
 
   /// Finds the rows of some more blocks, and subtracts them from `result`. Once all are read,
   /// `result` is what has to be written. An error leaves both void.
-  void read_chunk(engine::RowCounts& result);
+  void read_chunk(RowQueue& result);
   bool is_read() const { return frontier_ == InvalidBlockNumber; }
 
-  /// Adds `changes` to the heap, and their places to `log` if there is one. Then calls
+  /// Adds netted `changes` to the heap, and their places to `log` if there is one. Then calls
   /// `also_written`. If anything throws, nothing here has changed.
-  void write(const engine::RowCounts& changes, RowRuns* log,
-             const std::function<void()>& also_written);
+  void write(const engine::Delta& changes, RowRuns* log, const std::function<void()>& also_written);
 
-  /// An estimate, from the number of rows.
-  int64 state_bytes() const { return rows_ * 24; }
+  int64 state_bytes() const { return locator_.bytes(); }
 
  private:
+  void subtract(engine::Row stored, RowQueue& result);
+
   Oid view_;
   RowLocator locator_;
   BlockNumber frontier_ = 0;
-  int64 rows_ = 0;
+  /// Rows that have been read from one side and not yet from the other.
+  engine::RowCounts unmatched_;
 };
 
 }  // namespace live_views::worker

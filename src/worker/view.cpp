@@ -219,7 +219,7 @@ std::optional<shared::Phase> View::advance_dataflow(Step& step) {
   const auto error = pg::try_in_subtransaction([&] {
     lock_unchanged_view(oid_, AccessShareLock);
     do {
-      stored_->read_chunk(dataflow_->result());
+      stored_->read_chunk(dataflow_->unwritten());
     } while (!stored_->is_read() && step.has_time_left());
   });
   if (error && !is_lock_conflict(*error)) return give_up_dataflow(step, *error);
@@ -264,8 +264,8 @@ void View::store(Step& step) {
   const TimestampTz started = GetCurrentTimestamp();
   auto error = pg::try_in_subtransaction([&] {
     if (recompute) return store_recomputed();
-    write(dataflow_->result());
-    dataflow_->result().clear();
+    if (!dataflow_->unwritten().empty()) write(dataflow_->unwritten().net());
+    dataflow_->unwritten().clear();
   });
   if (!dataflow_ || (stored_ && !stored_->is_read())) stored_.reset();
   const TimestampTz now = GetCurrentTimestamp();
@@ -288,24 +288,25 @@ void View::store(Step& step) {
 void View::store_recomputed() {
   lock_unchanged_view(oid_, AccessShareLock);
   definition_->lock_relations();
-  engine::RowCounts changes;
+  RowQueue result;
   as_owner(oid_, [&](Relation view) {
     const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
     if (inputs.fingerprint != definition_->fingerprint()) {
       in_doubt_ = true;
       throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
     }
-    changes = eval::query_rows(inputs, 0);
+    eval::query_rows(inputs, 0, [&](engine::Row row) { result.push(row, 1); });
   });
   stored_.emplace(oid_);
-  while (!stored_->is_read()) stored_->read_chunk(changes);
+  while (!stored_->is_read()) stored_->read_chunk(result);
+  const engine::Delta& changes = result.net();
   write(changes);
   if (!dataflow_) return;
   const UnlimitedMemory unlimited;
-  for (const auto& [row, weight] : changes) dataflow_->result().add(row, -weight);
+  for (const auto [row, weight] : changes) dataflow_->unwritten().push(row, -weight);
 }
 
-void View::write(const engine::RowCounts& changes) {
+void View::write(const engine::Delta& changes) {
   if (changes.empty()) return;
   lock_unchanged_view(oid_, RowExclusiveLock);
   as_owner(oid_, [&](Relation view) {

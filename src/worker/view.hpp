@@ -55,7 +55,7 @@ class View {
   Phase give_up_dataflow(Step& step, const pg::Error& reason);
   void store(Step& step);
   void store_recomputed();
-  void write(const engine::RowCounts& changes);
+  void write(const engine::Delta& changes);
   void update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views);
 
   Oid oid_;
