@@ -9,6 +9,8 @@
 #include <new>
 #include <utility>
 
+#include "engine/spill_file.hpp"
+
 namespace live_views::engine::heap {
 namespace {
 
@@ -22,8 +24,6 @@ constexpr std::size_t kPage = 4096;
 constexpr std::size_t kSlab = 64 << 10;
 constexpr std::size_t kHugePage = 2 << 20;
 constexpr std::size_t kLargestInSlab = 2048;
-/// This much is kept for reuse, both of empty slabs and of large blocks.
-constexpr std::size_t kSpareBytes = 16 << 20;
 
 void* map_pages(std::size_t bytes, [[maybe_unused]] bool huge) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -33,6 +33,43 @@ void* map_pages(std::size_t bytes, [[maybe_unused]] bool huge) {
 #endif
   return pages;
 }
+
+/// Decides which blocks go to the file.
+class Budget {
+ public:
+  void set(std::size_t limit, int (*open_file)()) {
+    limit_ = limit;
+    open_file_ = open_file;
+  }
+
+  /// A block in the file, or null if the caller may take that much memory.
+  void* spill(std::size_t bytes, Pool pool) {
+    const std::size_t limit = pool == Pool::state ? limit_ - limit_ / 4 : limit_;
+    if (taken_ + bytes <= limit - 2 * spare_bytes()) return nullptr;
+    if (file_ == nullptr) file_ = new SpillFile(open_file_());
+    return file_->allocate(bytes);
+  }
+
+  /// Returns false if the block is not in the file.
+  bool unspill(void* block, std::size_t bytes) noexcept {
+    if (file_ == nullptr || !file_->holds(block)) return false;
+    file_->release(block, bytes);
+    return true;
+  }
+
+  void take(std::size_t bytes) { taken_ += bytes; }
+  void give_back(std::size_t bytes) { taken_ -= bytes; }
+  /// This much is kept for reuse, both of empty slabs and of large blocks.
+  std::size_t spare_bytes() const { return std::min<std::size_t>(16 << 20, limit_ / 16); }
+
+ private:
+  std::size_t limit_ = SIZE_MAX;
+  std::size_t taken_ = 0;
+  int (*open_file_)() = nullptr;
+  SpillFile* file_ = nullptr;
+};
+
+constinit Budget budget;
 
 /// The head of an aligned stretch of blocks of one size.
 struct Slab
@@ -73,7 +110,9 @@ class SmallBlocks {
     *static_cast<void**>(block) = std::exchange(slab.freed, block);
     if (--slab.blocks > 0) return;
     open.erase(open.iterator_to(slab));
-    if (spare_.size() * kSlab < kSpareBytes) return spare_.push_front(slab);
+    if (budget.unspill(&slab, kSlab)) return;
+    budget.give_back(kSlab);
+    if (spare_.size() * kSlab < budget.spare_bytes()) return spare_.push_front(slab);
     madvise(reinterpret_cast<char*>(&slab) + kPage, kSlab - kPage, MADV_DONTNEED);
     returned_.push_front(slab);
   }
@@ -86,6 +125,13 @@ class SmallBlocks {
   }
 
   void* empty_slab() {
+    if (void* spilled = budget.spill(kSlab, Pool::state)) return spilled;
+    void* slab = slab_in_memory();
+    budget.take(kSlab);
+    return slab;
+  }
+
+  void* slab_in_memory() {
     for (SlabList* list : {&spare_, &returned_}) {
       if (list->empty()) continue;
       Slab* slab = &list->front();
@@ -122,9 +168,9 @@ class LargeBlocks {
   }
 
   void release(void* start, std::size_t bytes) noexcept {
-    if (bytes > kSpareBytes / 2) return unmap({start, bytes});
+    if (bytes > budget.spare_bytes() / 2) return unmap({start, bytes});
     auto place = std::ranges::find(spare_, nullptr, &Block::start);
-    while (place == spare_.end() || spare_bytes_ + bytes > kSpareBytes) {
+    while (place == spare_.end() || spare_bytes_ + bytes > budget.spare_bytes()) {
       evicted_ = (evicted_ + 1) % spare_.size();
       place = spare_.begin() + evicted_;
       spare_bytes_ -= place->bytes;
@@ -161,14 +207,21 @@ constinit LargeBlocks large_blocks;
 
 }  // namespace
 
-void* allocate(std::size_t bytes) {
+void spill_beyond(std::size_t bytes, int (*open_file)()) { budget.set(bytes, open_file); }
+
+void* allocate(std::size_t bytes, Pool pool) {
   if (!kIsSanitized && bytes <= kLargestInSlab) return small_blocks().allocate(bytes);
-  if (!kIsSanitized && bytes >= kSmallestMapped) return large_blocks.allocate(bytes);
-  return ::operator new(bytes);
+  if (void* spilled = budget.spill(bytes, pool)) return spilled;
+  const bool is_mapped = !kIsSanitized && bytes >= kSmallestMapped;
+  void* block = is_mapped ? large_blocks.allocate(bytes) : ::operator new(bytes);
+  budget.take(bytes);
+  return block;
 }
 
 void release(void* block, std::size_t bytes) noexcept {
   if (!kIsSanitized && bytes <= kLargestInSlab) return small_blocks().release(block, bytes);
+  if (budget.unspill(block, bytes)) return;
+  budget.give_back(bytes);
   if (!kIsSanitized && bytes >= kSmallestMapped) return large_blocks.release(block, bytes);
   ::operator delete(block);
 }

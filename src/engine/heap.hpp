@@ -5,11 +5,19 @@
 // are aligned to a word, and freed with their size. Only one thread may use it.
 
 #include <cstddef>
+#include <cstdint>
 
 namespace live_views::engine::heap {
 
-/// Throws `std::bad_alloc`.
-void* allocate(std::size_t bytes);
+/// State outlives a step; scratch carries rows between operators.
+enum class Pool : std::uint8_t { state, scratch };
+
+/// Once this much memory is taken, further blocks are in a file, which `open_file` is then asked
+/// for. State leaves the last part to scratch, whose blocks are the busiest.
+void spill_beyond(std::size_t bytes, int (*open_file)());
+
+/// Throws `std::bad_alloc`, or what `open_file` throws.
+void* allocate(std::size_t bytes, Pool pool);
 void release(void* block, std::size_t bytes) noexcept;
 
 }  // namespace live_views::engine::heap

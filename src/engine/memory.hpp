@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <new>
 #include <stdexcept>
 #include <vector>
 
@@ -11,12 +12,17 @@
 
 namespace live_views::engine {
 
-/// State outlives a step; scratch carries rows between operators.
-enum class Pool : std::uint8_t { state, scratch };
+using heap::Pool;
 
-class MemoryLimitExceeded : public std::runtime_error {
+class MemoryLimitExceeded : public std::bad_alloc {
  public:
-  MemoryLimitExceeded() : std::runtime_error("operator state exceeds the memory limit") {}
+  explicit MemoryLimitExceeded(
+      const char* message = "operator state exceeds live_views.memory_limit plus disk_limit")
+      : message_(message) {}
+  const char* what() const noexcept override { return message_; }
+
+ private:
+  const char* message_;
 };
 
 /// Counts what the engine allocates, so that no operator has to measure itself.
@@ -48,7 +54,7 @@ struct Allocator {
       throw MemoryLimitExceeded();
     }
     static_assert(alignof(T) <= alignof(void*));
-    T* memory = static_cast<T*>(heap::allocate(bytes));
+    T* memory = static_cast<T*>(heap::allocate(bytes, kPool));
     memory_meter[kPool] += bytes;
     return memory;
   }

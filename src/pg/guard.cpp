@@ -1,6 +1,7 @@
 #include "pg/guard.hpp"
 
 #include <array>
+#include <typeinfo>
 
 namespace live_views::pg {
 namespace {
@@ -47,8 +48,9 @@ Error Error::from(const std::exception_ptr& exception) {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
     return error;
-  } catch (const std::bad_alloc&) {
-    return {ERRCODE_OUT_OF_MEMORY, "out of memory"};
+  } catch (const std::bad_alloc& error) {
+    const bool has_message = typeid(error) != typeid(std::bad_alloc);
+    return {ERRCODE_OUT_OF_MEMORY, has_message ? error.what() : "out of memory"};
   } catch (const std::length_error& error) {
     return {ERRCODE_PROGRAM_LIMIT_EXCEEDED, error.what()};
   } catch (const std::exception& error) {

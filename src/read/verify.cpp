@@ -3,6 +3,7 @@
 #include <map>
 
 #include "catalog/saved_settings.hpp"
+#include "eval/memory_limit.hpp"
 #include "eval/relation_rows.hpp"
 #include "pg/compat.hpp"
 #include "pg/sql_function.hpp"
@@ -21,6 +22,7 @@ const char* row_text(engine::Row row, TupleTableSlot* slot) {
 /// Stored rows count as positive, and the query's as negative.
 void put_differences(ReturnSetInfo& result, Relation view) {
   const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
+  eval::apply_memory_limits();
   engine::RowCounts missing;
   eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, [&](engine::Row row) { missing.add(row, 1); });
   eval::HeapReader reader(RelationGetRelid(view), nullptr);

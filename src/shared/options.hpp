@@ -8,7 +8,8 @@ struct Options {
   int max_read_wait = 1000;
   int step_interval = 50;
   int timeout = 120'000;
-  int memory_limit_kb = 4 * 1024 * 1024;
+  int memory_limit_kb = 1024 * 1024;
+  int disk_limit_mb = 32 * 1024;
   int max_views = 2048;
   bool keyword = true;
 };

@@ -1,6 +1,6 @@
 #include "worker/stepper.hpp"
 
-#include "shared/options.hpp"
+#include "eval/memory_limit.hpp"
 
 namespace live_views::worker {
 namespace {
@@ -23,7 +23,7 @@ std::vector<TransactionId> own_transactions() {
 
 TimestampTz Stepper::step(bool wanted) {
   note_progress();
-  engine::memory_meter.limit = std::size_t{1024} * shared::options.memory_limit_kb;
+  eval::apply_memory_limits();
   read_counters();
   const TimestampTz previous_clock = std::exchange(clock_, std::max(clock_, GetCurrentTimestamp()));
   pg::call([&] {

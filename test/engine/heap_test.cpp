@@ -18,7 +18,7 @@ TEST(Heap, BlocksOfEverySizeKeepTheirContents) {
   for (int wave = 0; wave < 3; ++wave) {
     for (int count = 0; count < 60'000; ++count) {
       const std::size_t bytes = dice.one_in(1000) ? (1 + dice.below(12)) << 18 : dice.below(2100);
-      blocks.emplace_back(static_cast<char*>(heap::allocate(bytes)), bytes);
+      blocks.emplace_back(static_cast<char*>(heap::allocate(bytes, Pool::state)), bytes);
       ASSERT_EQ(reinterpret_cast<std::uintptr_t>(blocks.back().data()) % alignof(Word), 0);
       std::ranges::fill(blocks.back(), static_cast<char>(bytes));
       if (dice.one_in(3)) release_one();
