@@ -126,23 +126,6 @@ void add_functions_named_in(Inputs& inputs, HeapTuple function) {
   }
 }
 
-List* parse_sql_body(HeapTuple function, Node* call) {
-  if (const char* stored = text_field(function, Anum_pg_proc_prosqlbody)) {
-    auto* body = static_cast<Node*>(stringToNode(stored));
-    return IsA(body, List) ? linitial_node(List, castNode(List, body)) : list_make1(body);
-  }
-  const char* source = text_field(function, Anum_pg_proc_prosrc);
-  SQLFunctionParseInfoPtr arguments = prepare_sql_fn_parse_info(function, call, InvalidOid);
-  const ParserSetupHook set_up = [](ParseState* state, void* info) {
-    sql_fn_parser_setup(state, static_cast<SQLFunctionParseInfoPtr>(info));
-  };
-  List* queries = NIL;
-  for (auto* statement : pg::Each<RawStmt>(pg_parse_query(source))) {
-    queries = lappend(queries, parse_analyze_withcb(statement, source, set_up, arguments, nullptr));
-  }
-  return queries;
-}
-
 void explain_body_error(void* name) {
   errposition(0);  // It counts from the start of the body, not of the statement.
   errcontext("function \"%s\", which a live view runs with search_path = pg_catalog, pg_temp",
@@ -216,6 +199,23 @@ void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place pla
 }
 
 }  // namespace
+
+List* parse_sql_body(HeapTuple function, Node* call) {
+  if (const char* stored = text_field(function, Anum_pg_proc_prosqlbody)) {
+    auto* body = static_cast<Node*>(stringToNode(stored));
+    return IsA(body, List) ? linitial_node(List, castNode(List, body)) : list_make1(body);
+  }
+  const char* source = text_field(function, Anum_pg_proc_prosrc);
+  SQLFunctionParseInfoPtr arguments = prepare_sql_fn_parse_info(function, call, InvalidOid);
+  const ParserSetupHook set_up = [](ParseState* state, void* info) {
+    sql_fn_parser_setup(state, static_cast<SQLFunctionParseInfoPtr>(info));
+  };
+  List* queries = NIL;
+  for (auto* statement : pg::Each<RawStmt>(pg_parse_query(source))) {
+    queries = lappend(queries, parse_analyze_withcb(statement, source, set_up, arguments, nullptr));
+  }
+  return queries;
+}
 
 void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
   check_stack_depth();

@@ -21,6 +21,9 @@ void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place 
 /// Adds all inputs of a rewritten query, or of an expression. May raise.
 void add_tree(Inputs& inputs, Node* tree, Place place);
 
+/// The statements of an SQL function, analyzed for a call but not rewritten. May raise.
+List* parse_sql_body(HeapTuple function, Node* call);
+
 /// Locks the query's relations, expands plain views and applies row security. May raise.
 Query* rewrite_query(Query* query);
 

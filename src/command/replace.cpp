@@ -109,8 +109,9 @@ void add_columns(Oid view, int existing, TupleDesc all, const char* source) {
   List* commands = NIL;
   for (int index = existing; index < all->natts; ++index) {
     const FormData_pg_attribute* column = TupleDescAttr(all, index);
-    commands = lappend(commands, alteration(AT_AddColumn, makeColumnDef(NameStr(column->attname), column->atttypid,
-                                                           column->atttypmod, column->attcollation)));
+    commands = lappend(
+        commands, alteration(AT_AddColumn, makeColumnDef(NameStr(column->attname), column->atttypid,
+                                                         column->atttypmod, column->attcollation)));
   }
   if (commands == NIL) return;
   RefreshMatViewStmt* empty = makeNode(RefreshMatViewStmt);
@@ -148,6 +149,27 @@ struct Replacement {
   }
 };
 
+/// The server fires them only for the commands that it runs itself.
+void run_with_event_triggers(Node* command, Replacement replacement) {
+  const bool began = EventTriggerBeginCompleteQuery();
+  PG_TRY();
+  {
+    EventTriggerDDLCommandStart(command);
+    EventTriggerInhibitCommandCollection();
+    subscribe::log_rewrite(
+        replacement.view, [](void* self) { static_cast<Replacement*>(self)->run(); }, &replacement);
+    EventTriggerUndoInhibitCommandCollection();
+    EventTriggerCollectSimpleCommand({RelationRelationId, replacement.view, 0},
+                                     InvalidObjectAddress, command);
+    EventTriggerDDLCommandEnd(command);
+  }
+  PG_FINALLY();
+  {
+    if (began) EventTriggerEndCompleteQuery();
+  }
+  PG_END_TRY();
+}
+
 }  // namespace
 
 void create_view(const Utility& utility) {
@@ -163,9 +185,7 @@ void create_view(const Utility& utility) {
   RangeVarGetAndCheckCreationNamespace(create->into->rel, AccessExclusiveLock, &view);
   if (!OidIsValid(view)) return create_live_view(utility, create);
   catalog::require_live_view(view);
-  Replacement replacement{view, create->into, utility.source};
-  subscribe::log_rewrite(
-      view, [](void* self) { static_cast<Replacement*>(self)->run(); }, &replacement);
+  run_with_event_triggers(pg::as_node(create), {view, create->into, utility.source});
 }
 
 }  // namespace live_views::command

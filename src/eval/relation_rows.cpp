@@ -20,7 +20,8 @@ struct RowReceiver : DestReceiver {
   const std::function<void(engine::Row)>& visit;
   pg::OwnedMemory row_memory;
 
-  explicit RowReceiver(const std::function<void(engine::Row)>& visitor) : DestReceiver{receive, start, ignore, ignore, DestNone}, visit(visitor) {}
+  explicit RowReceiver(const std::function<void(engine::Row)>& visitor)
+      : DestReceiver{receive, start, ignore, ignore, DestNone}, visit(visitor) {}
 
   static void start(DestReceiver* receiver, int /*operation*/, TupleDesc descriptor) {
     pg::entry([&] { static_cast<RowReceiver*>(receiver)->packer.emplace(descriptor); });
@@ -127,7 +128,8 @@ engine::Row HeapReader::fetch(Cursor cursor, BlockNumber block, OffsetNumber off
   });
 }
 
-void query_rows(const catalog::Inputs& inputs, int cursor_options, const std::function<void(engine::Row)>& visit) {
+void query_rows(const catalog::Inputs& inputs, int cursor_options,
+                const std::function<void(engine::Row)>& visit) {
   RowReceiver receiver(visit);
   pg::call([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
 }

@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "engine/delta.hpp"
-#include "engine/row_map.hpp"
 #include "pg/postgres.hpp"
 
 namespace live_views::subscribe {
@@ -18,11 +17,6 @@ class Publisher {
   /// Called in the subtransaction that has just written these net changes to the view, which it
   /// has locked for writing. At most once for each view in a step.
   void record(Relation view, const engine::Delta& changes);
-  void record(Relation view, const engine::RowCounts& changes) {
-    engine::Delta delta;
-    for (const auto& [row, weight] : changes) delta.append(row, weight);
-    record(view, delta);
-  }
 
   /// Called once the step has committed and readers can see it.
   void after_commit();

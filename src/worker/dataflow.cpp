@@ -45,7 +45,8 @@ void Dataflow::settle(Step& step) {
   for (const auto& feed : feeds_) feed->apply_changes(step, *scheduler_);
   feed_clocks(step.clock);
   load(step);
-  if (is_loaded()) {
+  loaded_ = std::ranges::all_of(feeds_, &Feed::is_loaded);
+  if (loaded_) {
     scheduler_->settle();
   } else {
     scheduler_->advance();
@@ -92,8 +93,6 @@ void Dataflow::merge_into(SharedDataflow& shared) {
   feeds_ = std::move(feeds);
   scheduler_ = &shared.scheduler;
 }
-
-bool Dataflow::is_loaded() const { return std::ranges::all_of(feeds_, &Feed::is_loaded); }
 
 bool Dataflow::is_behind() const { return std::ranges::any_of(feeds_, &Feed::is_behind); }
 

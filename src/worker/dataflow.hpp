@@ -28,7 +28,8 @@ class Dataflow {
   /// Both must have settled in this step, and have no feed that is behind.
   void merge_into(SharedDataflow& shared);
 
-  bool is_loaded() const;
+  /// It has settled with all rows of its sources.
+  bool is_loaded() const { return loaded_; }
   bool is_merged() const { return scheduler_ != &own_scheduler_; }
   bool is_behind() const;
   bool is_lost() const;
@@ -51,6 +52,7 @@ class Dataflow {
   std::vector<std::shared_ptr<Feed>> feeds_;
   std::vector<plan::ClockSource*> clocks_;
   TimestampTz time_ = 0;
+  bool loaded_ = false;
   engine::Scheduler own_scheduler_;
   engine::Scheduler* scheduler_ = &own_scheduler_;
 };

@@ -7,8 +7,8 @@
 
 namespace live_views::worker {
 
-/// Weighted rows in the order of their arrival. That is mostly the order of the heaps that they come
-/// from and go to, which spares those who keep to it most misses of the processor's cache.
+/// Weighted rows in the order of their arrival. That is mostly the order of the heaps that they
+/// come from and go to, which spares those who keep to it most misses of the processor's cache.
 class RowQueue {
  public:
   void push(engine::Row row, engine::Weight weight) {

@@ -31,6 +31,13 @@ bool may_pass_by_itself(const pg::Error& error) {
          category == ERRCODE_SYSTEM_ERROR || category == ERRCODE_INTERNAL_ERROR;
 }
 
+pg::Error explain_timeout(const pg::Error& error) {
+  if (error.sqlstate() != ERRCODE_QUERY_CANCELED) return error;
+  return {error.sqlstate(),
+          "maintenance was canceled, or made no progress within live_views.timeout", "",
+          "Simplify the view's query, or raise the setting."};
+}
+
 /// Runs `body` with the open view, which the caller has locked, as its owner.
 template <class Body>
 void as_owner(Oid oid, Body body) {
@@ -188,6 +195,7 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
     if (inner->error() != nullptr) inner_error_ = *inner->error();
     if (inner->status_.phase != Phase::live) return inner_error_ ? Phase::error : Phase::behind;
   }
+  if (rests_for_data_errors_ && dataflow_ && !dataflow_->has_data_errors()) rest_until_ = 0;
   if (stale_ && !in_doubt_ && step.clock >= rest_until_) store(step);
   if (!stale_ && !in_doubt_) return error_ ? Phase::error : Phase::live;
   step.step_again_by(std::max(rest_until_, step.clock + milliseconds(1)));
@@ -237,7 +245,7 @@ shared::Phase View::give_up_dataflow(Step& step, const pg::Error& reason) {
     const TimestampTz now = GetCurrentTimestamp();
     rest_until_ = now + kRestAfterRecompute * (now - step.clock);
     retry_at_ = runs_away_ ? 0 : rest_until_ + kRetryInterval;
-    error_ = reason;
+    error_ = explain_timeout(reason);
     stale_ = false;
     return Phase::error;
   }
@@ -261,6 +269,7 @@ void View::store(Step& step) {
   // The operators may have failed on a row that the executor's plan would never get to. So the
   // executor decides whether there is an error, and which.
   const bool recompute = !dataflow_ || dataflow_->has_data_errors();
+  rests_for_data_errors_ = recompute;
   const TimestampTz started = GetCurrentTimestamp();
   auto error = pg::try_in_subtransaction([&] {
     if (recompute) return store_recomputed();
@@ -281,7 +290,7 @@ void View::store(Step& step) {
   rest_until_ = rest == 0 ? 0 : now + rest * (now - started);
   retry_at_ = error && may_pass_by_itself(*error) ? rest_until_ + kRetryInterval : 0;
   if (!error) status_.live_clock = step.clock;
-  error_ = std::move(error);
+  error_ = error ? std::optional(explain_timeout(*error)) : std::nullopt;
   stale_ = false;
 }
 

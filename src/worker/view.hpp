@@ -81,6 +81,7 @@ class View {
   bool stale_ = true;
   uint64 input_at_ = 0;
   TimestampTz rest_until_ = 0;
+  bool rests_for_data_errors_ = false;
   /// When to try again even without input, or zero.
   TimestampTz retry_at_ = 0;
   std::optional<pg::Error> error_;

@@ -27,7 +27,8 @@ WritePlan::WritePlan(const engine::Delta& changes, const engine::Columns& indexe
 
 /// Pairs gather at the front of both lists. An update of the sources puts them in the same order.
 Writes WritePlan::pair_up() {
-  auto [removal, arrival] = std::ranges::mismatch(removals_, arrivals_, {}, &Write::key, &Write::key);
+  auto [removal, arrival] =
+      std::ranges::mismatch(removals_, arrivals_, {}, &Write::key, &Write::key);
   auto pairs = removal - removals_.begin();
   if (removal != removals_.end() && arrival != arrivals_.end()) {
     const auto by_key = [](const Write& write) { return write.key; };
@@ -44,7 +45,8 @@ Writes WritePlan::pair_up() {
   }
   const Writes writes{std::span(removals_).subspan(pairs), std::span(arrivals_).first(pairs),
                       std::span(arrivals_).subspan(pairs)};
-  for (std::ptrdiff_t pair = 0; pair < pairs; ++pair) arrivals_[pair].old_place = removals_[pair].old_place;
+  for (std::ptrdiff_t pair = 0; pair < pairs; ++pair)
+    arrivals_[pair].old_place = removals_[pair].old_place;
   sort_by_old_place(writes.deletes);
   sort_by_old_place(writes.updates);
   return writes;
