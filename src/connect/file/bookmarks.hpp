@@ -1,0 +1,41 @@
+#pragma once
+
+#include "connect/core/source.hpp"
+
+namespace live_views::connect {
+
+/// How far a file has been read, and what was in it. Content identifies a file, not its name or
+/// inode, since logs are renamed, copied, truncated and compressed.
+struct Bookmark {
+  std::int64_t offset = 0;
+  std::int64_t lines = 0;
+  std::uint32_t checksum = 0;  // of all before the offset
+  std::uint32_t first = 0;     // of the first record
+  bool ends_mid_line = false;
+  std::string version;  // of the stored file, if it was read to its end
+};
+
+/// A source's positions, by path and by first record.
+class Bookmarks {
+ public:
+  explicit Bookmarks(Source& source);
+
+  const Bookmark* find(const std::string& path) const;
+  std::vector<std::string> paths_starting_with(std::uint32_t first) const;
+  void set(const std::string& path, const Bookmark& bookmark);
+  void move(const std::string& from, const std::string& to);
+  /// Frees the path for another file. The bookmark stays, since its file may turn up elsewhere.
+  void set_aside(const std::string& path);
+
+  /// When the first file that the source read had last been modified.
+  std::optional<std::int64_t> since;
+
+ private:
+  void erase(const std::string& path);
+
+  Source& source_;
+  std::map<std::string, Bookmark> by_path_;
+  std::set<std::pair<std::uint32_t, std::string>> by_first_;
+};
+
+}  // namespace live_views::connect

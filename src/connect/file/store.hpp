@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace live_views::connect {
+
+struct StoredFile {
+  std::string path;
+  std::string identity;  // stays the same while the file grows
+  std::int64_t size = 0;
+  std::int64_t modified = 0;  // nanoseconds since 1970
+  bool is_rotated = false;    // named as a log's predecessor, such as app.log.1
+  bool is_asked_for = true;   // and not only found beside the file that was
+
+  std::string version() const;
+};
+
+/// Where files come from.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  /// Oldest first.
+  virtual std::vector<StoredFile> list() = 0;
+  /// A descriptor, or nothing if the path no longer leads to this file.
+  virtual std::optional<int> open(const StoredFile& file) = 0;
+  /// Whether a file can be seen while it is being written.
+  virtual bool shows_partial_files() const = 0;
+  virtual std::chrono::milliseconds polling_period() const = 0;
+};
+
+/// One file with its rotated predecessors, or the files in and below a directory.
+std::unique_ptr<Store> local_store(const std::string& path);
+
+/// Hidden files, and those that programs use while they write, are never read.
+bool is_temporary_name(std::string_view name);
+
+void sort_oldest_first(std::vector<StoredFile>& files);
+
+}  // namespace live_views::connect

@@ -1,0 +1,232 @@
+// A step is acknowledged only once the brokers have all its messages, so none is lost. After a
+// failure, the steps since the last acknowledgement are sent again, in order.
+#include "cli/client/signals.hpp"
+#include "connect/commands.hpp"
+#include "connect/core/options.hpp"
+#include "connect/core/upstream.hpp"
+#include "connect/format/text.hpp"
+#include "connect/kafka/avro_writer.hpp"
+#include "connect/kafka/client.hpp"
+#include "connect/kafka/registry.hpp"
+
+namespace live_views::connect {
+namespace {
+
+/// A row of live_views.subscribe_by_key. Rows are JSON, and empty if absent.
+struct Change {
+  std::string_view cursor;
+  std::string_view key;
+  std::string_view before;
+  std::string_view after;
+
+  const char* operation() const { return before.empty() ? "c" : after.empty() ? "d" : "u"; }
+};
+
+class ChangeEncoder {
+ public:
+  virtual ~ChangeEncoder() = default;
+  virtual std::string key(const Change& change) = 0;
+  virtual std::string row(const Change& change) = 0;
+  virtual std::string envelope(const Change& change) = 0;
+};
+
+class JsonEncoder final : public ChangeEncoder {
+ public:
+  std::string key(const Change& change) override { return std::string(change.key); }
+  std::string row(const Change& change) override { return std::string(change.after); }
+  std::string envelope(const Change& change) override {
+    return concat("{\"before\": ", change.before.empty() ? "null" : change.before,
+                  ", \"after\": ", change.after.empty() ? "null" : change.after, ", \"op\": \"",
+                  change.operation(), "\", \"source\": {\"cursor\": ", json_string(change.cursor),
+                  "}}");
+  }
+};
+
+class AvroEncoder final : public ChangeEncoder {
+ public:
+  AvroEncoder(cli::Connection& db, const cli::Arguments& arguments, const std::string& view,
+              const std::string& key, const std::string& topic)
+      : keys_(db, view, key), rows_(db, view, std::nullopt) {
+    std::string schema = rows_.schema("Value");
+    if (arguments.has("envelope")) {
+      schema = R"({"type":"record","name":"Envelope","fields":[{"name":"before","type":["null",)" +
+               schema +
+               R"(],"default":null},{"name":"after","type":["null","Value"],"default":null},)"
+               R"({"name":"op","type":"string"},{"name":"source","type":{"type":"record",)"
+               R"("name":"Source","fields":[{"name":"cursor","type":"string"}]}}]})";
+    }
+    Registry registry(arguments);
+    key_prefix_ = registry.publish(topic + "-key", keys_.schema("Key"));
+    value_prefix_ = registry.publish(topic + "-value", schema);
+  }
+
+  std::string key(const Change& change) override {
+    std::string out = key_prefix_;
+    keys_.append(out, change.key);
+    return out;
+  }
+
+  std::string row(const Change& change) override {
+    std::string out = value_prefix_;
+    rows_.append(out, change.after);
+    return out;
+  }
+
+  std::string envelope(const Change& change) override {
+    std::string out = value_prefix_;
+    for (std::string_view image : {change.before, change.after}) {
+      append_avro_long(out, !image.empty());
+      if (!image.empty()) rows_.append(out, image);
+    }
+    append_avro_bytes(out, change.operation());
+    append_avro_bytes(out, change.cursor);
+    return out;
+  }
+
+ private:
+  AvroWriter keys_;
+  AvroWriter rows_;
+  std::string key_prefix_;
+  std::string value_prefix_;
+};
+
+class KafkaSink {
+ public:
+  KafkaSink(cli::Connection& db, const cli::Arguments& arguments)
+      : db_(db),
+        view_(db.execute("SELECT $1::regclass", {arguments.operands()[0]}).text(0, 0)),
+        topic_(arguments.required("topic")),
+        subscription_(arguments.value("subscription").value_or("kafka:" + topic_)),
+        has_envelope_(choice(arguments, "envelope", "debezium").has_value()),
+        client_(RD_KAFKA_PRODUCER, arguments, topic_,
+                {{"partitioner", "murmur2_random"},
+                 {"queue.buffering.max.kbytes", "65536"},
+                 {"message.timeout.ms", "60000"}},
+                {{"enable.idempotence", "true"}, {"enable.gapless.guarantee", "true"}}) {
+    key_ = db.execute(
+                 "SELECT live_views.key_columns($1::regclass, regexp_split_to_array($2, ' *, *'))",
+                 {view_, arguments.value("key")})
+               .text(0, 0);
+    lock();
+    client_.count_partitions();
+    db.execute("SET bytea_output = hex");
+    if (choice(arguments, "format", "json, avro")
+            .value_or(arguments.has("registry") ? "avro" : "json") == "avro") {
+      encoder_ = std::make_unique<AvroEncoder>(db, arguments, view_, key_, topic_);
+    }
+    db.execute("SELECT live_views.create_subscription($1, $2::regclass, if_not_exists => true)",
+               {subscription_, view_});
+  }
+
+  /// Returns whether there were changes.
+  bool send_batch(const char* wait) {
+    db_.send(
+        "SELECT cursor, op, key, before, after FROM live_views.subscribe_by_key($1::regclass, $2,"
+        " wait => $3, max_rows => 50000, subscription => $4)",
+        {view_, key_, wait, subscription_});
+    PQsetSingleRowMode(db_.get());
+    std::string cursor;
+    bool has_changes = false;
+    while (std::optional<cli::Result> row = db_.next_result()) {
+      if (row->rows() == 0) continue;
+      cursor = row->at(0, 0);
+      if (row->is_null(0, 1)) continue;
+      send({cursor, row->at(0, 2), row->at(0, 3), row->at(0, 4)});
+      has_changes = true;
+    }
+    while (rd_kafka_flush(client_.get(), 100) != RD_KAFKA_RESP_ERR_NO_ERROR) client_.poll(0);
+    client_.poll(0);
+    if (cursor != acknowledged_)
+      db_.execute("SELECT live_views.acknowledge($1, $2)", {subscription_, cursor});
+    acknowledged_ = cursor;
+    return has_changes;
+  }
+
+  void wait_for_view() { db_.execute("SELECT live_views.wait($1::regclass)", {view_}); }
+
+ private:
+  /// Two sinks would interleave their steps.
+  void lock() {
+    // The session of a sink that was killed may still be waiting for changes.
+    for (int attempt = 0; attempt < 100; ++attempt, cli::pause_for(cli::Milliseconds(30))) {
+      cli::Result locked = db_.execute("SELECT pg_try_advisory_lock(hashtextextended($1, 0))",
+                                       {"live_views.sink " + subscription_});
+      if (locked.at(0, 0) == "t") return;
+    }
+    throw std::runtime_error("a sink is already running for the subscription " +
+                             excerpt(subscription_));
+  }
+
+  void send(const Change& change) {
+    std::string key = encoder_->key(change);
+    if (has_envelope_) {
+      produce(key, encoder_->envelope(change), change.cursor);
+    } else if (!change.after.empty()) {
+      produce(key, encoder_->row(change), change.cursor);
+    }
+    if (change.after.empty()) produce(key, std::nullopt, change.cursor);
+  }
+
+  void produce(const std::string& key, std::optional<std::string> value, std::string_view cursor) {
+    char* payload = value ? value->data() : nullptr;
+    std::size_t size = value ? value->size() : 0;
+    for (;; client_.poll(10)) {
+      rd_kafka_resp_err_t code = rd_kafka_producev(
+          client_.get(), RD_KAFKA_V_RKT(client_.topic()), RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
+          RD_KAFKA_V_KEY(key.data(), key.size()), RD_KAFKA_V_VALUE(payload, size),
+          RD_KAFKA_V_HEADER("live_views.cursor", cursor.data(), cursor.size()), RD_KAFKA_V_END);
+      if (!code) return;
+      if (code != RD_KAFKA_RESP_ERR__QUEUE_FULL)
+        client_.fail("send the row with the key " + excerpt(key), code);
+    }
+  }
+
+  cli::Connection& db_;
+  std::string view_;
+  std::string topic_;
+  std::string subscription_;
+  bool has_envelope_;
+  KafkaClient client_;
+  std::string key_;
+  std::string acknowledged_;
+  std::unique_ptr<ChangeEncoder> encoder_ = std::make_unique<JsonEncoder>();
+};
+
+int run_kafka_sink(const cli::Arguments& arguments) {
+  cli::Connection db(arguments);
+  for (bool had_contact = false;;) {
+    try {
+      KafkaSink sink(db, arguments);
+      had_contact = true;
+      while (!arguments.has("once")) sink.send_batch("500 ms");
+      sink.wait_for_view();
+      while (sink.send_batch("0")) continue;
+      return cli::kSuccess;
+    } catch (const cli::ConnectionError& error) {
+      db.recover(error);
+    } catch (const UpstreamLost& error) {
+      if (!had_contact) throw;
+      cli::pause_for(cli::Milliseconds(1000));
+      db.recover(cli::ConnectionError(error.what()));
+    }
+  }
+}
+
+}  // namespace
+
+cli::Command kafka_sink_command() {
+  return {"sink kafka",
+          {"VIEW"},
+          "send a view's rows, and then its changes, to a Kafka topic",
+          KafkaClient::options() +
+              std::vector<cli::Option>{
+                  {"topic", "TOPIC", "where to send them"},
+                  {"key", "COLUMNS", "what identifies a row, if the view does not tell"},
+                  {"format", "json|avro", "by default json"},
+                  {"envelope", "debezium", "send change events, and not only the new rows"},
+                  {"subscription", "NAME", "keeps the place; by default kafka:TOPIC"},
+                  {"once", "", "stop when there are no more changes"}},
+          run_kafka_sink};
+}
+
+}  // namespace live_views::connect

@@ -1,0 +1,72 @@
+import contextlib
+import gzip
+import itertools
+
+import pytest
+
+from connectors.buckets import CREDENTIALS, Seaweed, StandIn
+
+
+@pytest.fixture(scope="module", params=["stand-in", pytest.param("real", marks=pytest.mark.slow)])
+def bucket(request, tmp_path_factory):
+    is_real = request.param == "real"
+    service = Seaweed(tmp_path_factory.mktemp("seaweed")) if is_real else StandIn()
+    with contextlib.closing(service):
+        if is_real:
+            service.wait_until_ready()
+        yield service
+
+
+@pytest.fixture
+def source(db, program, bucket):
+    db.execute("CREATE TABLE t (n int, _file text)")
+    program.environment.update(CREDENTIALS)
+    return lambda prefix: ["source", "s3", f"s3://logs/{prefix}", "--endpoint", bucket.url,
+                           "--into", "t"]
+
+
+def test_a_rerun_takes_only_the_new_objects(db, program, bucket, source):
+    for key, content in [("a b/1 é&+%.csv", b"n\n1"),
+                         ("a b/x/2.jsonl.gz", gzip.compress(b'{"n": 2}')),
+                         ("a b/_temporary/3.csv", b"n\n3\n"), ("other/4.csv", b"n\n4\n")]:
+        bucket.put(key, content)
+    assert "2 rows" in program.succeeds(*source("a b/")).stderr
+    bucket.put("a b/0.csv", b"n\n1")
+    assert "1 row " in program.succeeds(*source("a b/")).stderr
+    assert db.rows("TABLE t ORDER BY 2") == [
+        (1, "s3://logs/a b/0.csv"), (1, "s3://logs/a b/1 é&+%.csv"),
+        (2, "s3://logs/a b/x/2.jsonl.gz")]
+
+
+def test_a_listing_of_several_pages(db, program, bucket, source):
+    count = 1010 if isinstance(bucket, Seaweed) else 50
+    for n in range(count):
+        bucket.put(f"many/{n}.csv", b"n\n%d\n" % n)
+    program.succeeds(*source("many/"))
+    assert db.rows("SELECT n FROM t ORDER BY n") == [(n,) for n in range(count)]
+
+
+@pytest.mark.slow
+def test_a_wrong_key_is_refused(program, bucket, source):
+    if not isinstance(bucket, Seaweed):
+        pytest.skip("only a real service checks signatures")
+    program.environment["AWS_SECRET_ACCESS_KEY"] = "wrong"
+    assert "SignatureDoesNotMatch" in program.fails(*source("a"))
+
+
+def test_no_service_is_assumed(program):
+    assert "--endpoint" in program.fails("source", "s3", "s3://logs/a", "--into", "t", status=2)
+
+
+def test_kills_while_objects_arrive(db, program, bucket, source):
+    numbers = itertools.count()
+
+    def put():
+        rows = [next(numbers) for _ in range(5000)]
+        bucket.put(f"kills/{rows[0]}.csv", ("n\n" + "\n".join(map(str, rows))).encode())
+
+    put()
+    program.kill_repeatedly([*source("kills/"), "--follow", "--poll=1"], program.rows_loaded, put)
+    program.succeeds(*source("kills/"))
+    total = next(numbers)
+    assert db.rows("SELECT count(*), count(DISTINCT n), max(n) + 1 FROM t") == [(total,) * 3]
