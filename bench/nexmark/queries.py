@@ -29,7 +29,8 @@ QUERIES = {
     "q7": f"""SELECT auction, price, bidder, at, extra FROM bid
               JOIN (SELECT {WINDOW} AS start, max(price) AS price FROM bid GROUP BY 1) top
               USING (price) WHERE at BETWEEN start AND start + interval '10 s'""",
-    "q8": f"""SELECT id, name, start FROM (SELECT DISTINCT id, name, {WINDOW} AS start FROM person) p
+    "q8": f"""SELECT id, name, start
+              FROM (SELECT DISTINCT id, name, {WINDOW} AS start FROM person) p
               JOIN (SELECT DISTINCT seller AS id, {WINDOW} AS start FROM auction) a
               USING (id, start)""",
     "q9": f"""SELECT * FROM (

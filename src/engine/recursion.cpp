@@ -43,7 +43,7 @@ bool Recursion::Equality::operator()(Row left, Row right) const {
 }
 
 Recursion::Recursion(std::vector<OperatorPtr> inputs, LoopBody body,
-                     std::optional<GroupKey> distinct, bool shows_depth)
+                     const std::optional<GroupKey>& distinct, bool shows_depth)
     : Operator(std::move(inputs)),
       body_(std::move(body)),
       distinct_(distinct.has_value()),

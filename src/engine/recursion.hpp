@@ -33,7 +33,7 @@ class Recursion final : public Operator {
   static constexpr std::int64_t kMaxDepth = 2'000'000;
 
   /// `distinct` is set for UNION, and names every column. `shows_depth` adds a last column.
-  Recursion(std::vector<OperatorPtr> inputs, LoopBody body, std::optional<GroupKey> distinct,
+  Recursion(std::vector<OperatorPtr> inputs, LoopBody body, const std::optional<GroupKey>& distinct,
             bool shows_depth);
 
   std::string name() const override { return "Recursion"; }

@@ -9,7 +9,7 @@ namespace live_views::plan {
 
 /// For each value of the parameters that the outer relation holds, the rows with that tag are
 /// exact. Rows with other tags mean nothing.
-struct Tagged {
+struct Tagged {  // NOLINT(bugprone-exception-escape): of a flat_map's move
   RelationPtr relation;
   /// From a parameter to the column that holds its value.
   ColumnMap<Column> tags = {};

@@ -67,9 +67,9 @@ class Table:
     def __init__(self, db: Database, name: str) -> None:
         self._db = db
         self.name = name
-        self._columns = dict(db.rows("SELECT column_name, data_type FROM information_schema.columns"
-                                     " WHERE table_name = %s ORDER BY ordinal_position",
-                                     [self.name]))
+        self._columns = {column: kind for column, kind in db.rows(
+            "SELECT column_name, data_type FROM information_schema.columns"
+            " WHERE table_name = %s ORDER BY ordinal_position", [name])}
         # Without these, PostgreSQL itself takes hours over some of the correlated subqueries.
         for position, column in enumerate(self._columns):
             if position == 0 or column.endswith(("key", "customer_sk", "order_number")):

@@ -65,6 +65,7 @@ std::string Lowering::describe(const std::vector<JoinKey>& keys,
                                const Expressions& conditions) const {
   constexpr std::array kSymbols = {" < ", " <= ", " = ", " >= ", " > ", " <> "};
   std::vector<std::string> parts;
+  parts.reserve(keys.size() + bounds.size() + conditions.size());
   for (const JoinKey& key : keys)
     parts.push_back(names_.of(key.left) + " = " + names_.of(key.right));
   for (const auto& [left, right, comparison] : bounds) {

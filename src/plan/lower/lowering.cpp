@@ -85,16 +85,17 @@ engine::OperatorPtr Lowering::run(const RelationPtr& root, const Columns& column
 }
 
 void Lowering::find_demands(const RelationPtr& root, const Columns& columns) {
-  std::vector<RelationPtr> inputs_first;
+  std::vector<RelationPtr> nodes;
   transform(root, [&](const RelationPtr& node) {
     names_.learn(*node);
-    return inputs_first.emplace_back(node);
+    return nodes.emplace_back(node);
   });
   add_all(demands_[root.get()].wanted, columns);
-  for (auto node = inputs_first.rbegin(); node != inputs_first.rend(); ++node) {
-    Demand& own = demands_.at(node->get());
-    own.read = columns_read((*node)->operation, own.wanted);
-    for (const RelationPtr& input : (*node)->inputs) {
+  std::ranges::reverse(nodes);  // Consumers now come before their inputs.
+  for (const RelationPtr& node : nodes) {
+    Demand& own = demands_.at(node.get());
+    own.read = columns_read(node->operation, own.wanted);
+    for (const RelationPtr& input : node->inputs) {
       Demand& below = demands_[input.get()];
       add_all(below.wanted, intersection(own.read, input->columns));
       ++below.consumers;

@@ -9,7 +9,7 @@
 namespace live_views::plan {
 
 /// Where each column is in a row. Several may share a position.
-struct Layout {
+struct Layout {  // NOLINT(bugprone-exception-escape): of a flat_map's move
   ColumnMap<std::size_t> positions = {};
   std::size_t width = 0;
 
@@ -23,7 +23,7 @@ struct Layout {
 };
 
 /// An operator's output, and filters and computations that are yet to be made one operator.
-struct Stream {
+struct Stream {  // NOLINT(bugprone-exception-escape): of a flat_map's move
   engine::OperatorPtr source;
   /// Includes the columns that `pending` computes.
   Layout layout;
