@@ -21,11 +21,10 @@ test-on-%:
 	$(MAKE) test-sql test-python PG_CONFIG=$(call pg_config_of,$*)
 
 # What differs most between versions, and an upgrade to the newest.
+NEWEST = $(call pg_config_of,$(lastword $(CONDA_VERSIONS)))
 test-newest:
-	NEW_PG_CONFIG=$(call pg_config_of,$(lastword $(CONDA_VERSIONS))) \
-		$(MAKE) test-python PYTEST_OPTIONS='-k pg_upgrade'
-	$(MAKE) test-sql test-python PG_CONFIG=$(call pg_config_of,$(lastword $(CONDA_VERSIONS))) \
-		PYTEST_OPTIONS='-k "test_cases or test_schema_changes or test_security"'
+	$(MAKE) test-sql test-python PG_CONFIG=$(NEWEST) OLD_PG_CONFIG=$(PG_CONFIG) \
+		PYTEST_OPTIONS='-k "test_cases or test_schema_changes or test_security or pg_upgrade"'
 
 test-slow:
 	$(MAKE) test-python PYTEST_OPTIONS='-m slow'

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from harness.database import Database, temporary_database
-from harness.server import TEST_SETTINGS, empty_server, temporary_installation, wait_until
+from harness.server import (TEST_SETTINGS, empty_server, temporary_installation, temporary_server,
+                            wait_until)
 from operations.shop import VIEWS, WRITES, assert_maintained, assert_right, open_shop
 
 DAILY = "SELECT placed::date AS day, count(*) FROM orders GROUP BY 1"
@@ -88,15 +89,21 @@ def test_recovery_to_a_point_at_which_the_views_lagged(private_db, copy_server):
         assert_came_back(copy)
 
 
-def test_pg_upgrade(private_server):
-    """NEW_PG_CONFIG names the version to upgrade to. By default it is the same one."""
-    old = private_server()
+@pytest.fixture
+def old_server():
+    """OLD_PG_CONFIG names the version to upgrade from. By default it is the one under test."""
+    with temporary_installation(os.environ.get("OLD_PG_CONFIG")) as installation, \
+            temporary_server(TEST_SETTINGS, installation) as server:
+        yield server
+
+
+def test_pg_upgrade(old_server, installation):
+    old = old_server
     with Database(old) as db:
         db.execute("CREATE EXTENSION live_views")
         open_shop_with_details(db)
     old.stop()
-    with temporary_installation(os.environ.get("NEW_PG_CONFIG")) as installation, \
-            empty_server(installation) as new:
+    with empty_server(installation) as new:
         new.initialize(TEST_SETTINGS)
         for server in (old, new):  # Only version 18 has them by default, and the two must agree.
             control = subprocess.check_output(
