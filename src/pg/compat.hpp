@@ -20,7 +20,8 @@ FileId file_of(Relation relation);
 /// reference, or if that is in another database.
 bool record_block(XLogReaderState* record, uint8 reference, FileId* file, BlockNumber* block);
 
-/// Where the last record that has been inserted ends. Unlike the insert position, it can be flushed.
+/// Where the last record that has been inserted ends. Unlike the insert position, it can be
+/// flushed.
 XLogRecPtr end_of_wal();
 void create_temporary_slot(const char* name);
 
