@@ -35,10 +35,11 @@ override with_llvm = no
 ifneq ($(PGXS),)
 include $(PGXS)
 
-# A server from conda-forge names the compilers that built it, which are not installed with it.
+# A server from conda-forge names the compilers that built it, and their flags, but lacks them.
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = gcc
 CXX = g++
+CFLAGS =
 endif
 
 LIVE_VIEWS_CXXFLAGS = -std=c++20 -O2 -g -fPIC -fvisibility=hidden -fno-strict-aliasing -fwrapv \
