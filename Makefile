@@ -39,7 +39,7 @@ include $(PGXS)
 ifeq ($(shell command -v $(firstword $(CC))),)
 CC = gcc
 CXX = g++
-CFLAGS =
+override CFLAGS =
 endif
 
 LIVE_VIEWS_CXXFLAGS = -std=c++20 -O2 -g -fPIC -fvisibility=hidden -fno-strict-aliasing -fwrapv \
