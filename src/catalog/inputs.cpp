@@ -83,13 +83,12 @@ struct InputFinder {
 }  // namespace
 
 void Inputs::mix(uint64 value) {
-  fingerprint =
-      hash_bytes_extended(reinterpret_cast<unsigned char*>(&value), sizeof(value), fingerprint);
+  shape = hash_bytes_extended(reinterpret_cast<unsigned char*>(&value), sizeof(value), shape);
 }
 
 void Inputs::mix_text(const char* text) {
-  fingerprint = hash_bytes_extended(reinterpret_cast<const unsigned char*>(text),
-                                    static_cast<int>(strlen(text)), fingerprint);
+  shape = hash_bytes_extended(reinterpret_cast<const unsigned char*>(text),
+                              static_cast<int>(strlen(text)), shape);
 }
 
 void add_tree(Inputs& inputs, Node* tree, Place place) {

@@ -21,8 +21,13 @@ struct Inputs {
   Oid unpopulated = InvalidOid;
   /// The name of a function inside which tables or the clock are read, out of the operators' sight.
   const char* opaque_function = nullptr;
+  bool has_foreign_tables = false;
+  /// Hashes of the partitions of partitioned tables, and of all else.
+  uint64 partitions = 0;
+  uint64 shape = 0;
+
   /// Moves when the result may have changed without any row changing.
-  uint64 fingerprint = 0;
+  uint64 fingerprint() const { return shape ^ partitions; }
 
   void mix(uint64 value);
   void mix_text(const char* text);

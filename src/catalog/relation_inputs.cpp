@@ -5,6 +5,7 @@
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
+#include "shared/options.hpp"
 
 extern "C" {
 #include "catalog/pg_enum.h"
@@ -25,7 +26,10 @@ void check_changes_are_logged(Relation relation) {
   if (form.relpersistence == RELPERSISTENCE_TEMP) {
     refuse_kind("temporary relation", "Only its own session can see it.");
   }
-  if (form.relkind == RELKIND_FOREIGN_TABLE) refuse_kind("foreign table", unlogged);
+  if (form.relkind == RELKIND_FOREIGN_TABLE && shared::options.refresh_interval == 0) {
+    refuse_kind("foreign table", unlogged,
+                "Create the view WITH (refresh_interval = '10s') to have the table polled.");
+  }
   if (form.relkind == RELKIND_SEQUENCE) refuse_kind("sequence", "Sequences are not transactional.");
   if (IsCatalogRelation(relation) || form.relkind == RELKIND_TOASTVALUE) {
     refuse_kind("system catalog", "Logical decoding does not report its changes.");
@@ -64,6 +68,7 @@ void add_one_relation(Inputs& inputs, Oid oid) {
   Relation relation = relation_open(oid, NoLock);
   check_changes_are_logged(relation);
   inputs.mix(oid);
+  if (relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE) inputs.has_foreign_tables = true;
   if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind)) {
     inputs.tables = lappend_oid(inputs.tables, oid);
     inputs.mix(pg::file_of(relation));
@@ -111,7 +116,12 @@ void add_relation(Inputs& inputs, const RangeTblEntry& entry) {
   }
   List* family = entry.inh ? find_all_inheritors(entry.relid, AccessShareLock, nullptr)
                            : list_make1_oid(entry.relid);
-  for (const Oid member : pg::Each<Oid>(family)) add_one_relation(inputs, member);
+  for (const Oid member : pg::Each<Oid>(family)) {
+    const bool is_partition = entry.relkind == RELKIND_PARTITIONED_TABLE && member != entry.relid;
+    if (is_partition) std::swap(inputs.shape, inputs.partitions);
+    add_one_relation(inputs, member);
+    if (is_partition) std::swap(inputs.shape, inputs.partitions);
+  }
 }
 
 void add_type(Inputs& inputs, Oid type) {

@@ -33,7 +33,8 @@ constexpr std::array kSaved = {"TimeZone",
                                "array_nulls",
                                "standard_conforming_strings",
                                "transform_null_equals",
-                               "quote_all_identifiers"};
+                               "quote_all_identifiers",
+                               "live_views.refresh_interval"};
 
 ObjectAddress address_of(Oid view) { return {RelationRelationId, view, 0}; }
 

@@ -4,6 +4,7 @@
 #include "catalog/saved_settings.hpp"
 #include "catalog/table_guard.hpp"
 #include "eval/environment.hpp"
+#include "pg/list.hpp"
 #include "plan/compile_view.hpp"
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
@@ -71,6 +72,20 @@ void require_extension() {
   ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
           errmsg("extension \"live_views\" is not installed in this database"),
           errhint("Run CREATE EXTENSION live_views."));
+}
+
+int apply_own_options(List** options) {
+  const int settings_level = NewGUCNestLevel();
+  List* others = NIL;
+  for (auto* option : pg::Each<DefElem>(*options)) {
+    if (option->defnamespace == nullptr && strcmp(option->defname, "refresh_interval") == 0) {
+      catalog::apply_setting("live_views.refresh_interval", defGetString(option));
+    } else {
+      others = lappend(others, option);
+    }
+  }
+  *options = others;
+  return settings_level;
 }
 
 void admit(Oid view, bool will_be_filled) {

@@ -185,7 +185,9 @@ void create_view(const Utility& utility) {
   RangeVarGetAndCheckCreationNamespace(create->into->rel, AccessExclusiveLock, &view);
   if (!OidIsValid(view)) return create_live_view(utility, create);
   catalog::require_live_view(view);
+  const int settings_level = apply_own_options(&create->into->options);
   run_with_event_triggers(pg::as_node(create), {view, create->into, utility.source});
+  AtEOXact_GUC(true, settings_level);
 }
 
 }  // namespace live_views::command

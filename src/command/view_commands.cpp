@@ -120,13 +120,13 @@ void create_live_view(const Utility& utility, CreateTableAsStmt* statement) {
   const bool with_data = !std::exchange(into.skipData, true);
   const Oid schema = RangeVarGetCreationNamespace(into.rel);
   const bool existed = OidIsValid(get_relname_relid(into.rel->relname, schema));
+  const int settings_level = apply_own_options(&into.options);
   utility.with_tree(statement).run();
-  if (existed) return;
-
   CommandCounterIncrement();
   const Oid view = get_relname_relid(into.rel->relname, schema);
-  admit(view, with_data);
-  if (!with_data) return;
+  if (!existed) admit(view, with_data);
+  AtEOXact_GUC(true, settings_level);
+  if (existed || !with_data) return;
   const uint64 rows = fill(view, utility.source);
   if (utility.completion != nullptr) SetQueryCompletion(utility.completion, CMDTAG_SELECT, rows);
 }

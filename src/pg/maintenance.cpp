@@ -30,6 +30,14 @@ bool is_vacuum(VirtualTransactionId transaction) {
   return vacuums;
 }
 
+IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys) {
+#if PG_VERSION_NUM >= 180000
+  return index_beginscan(heap, index, GetActiveSnapshot(), nullptr, keys, 0);
+#else
+  return index_beginscan(heap, index, GetActiveSnapshot(), keys, 0);
+#endif
+}
+
 bool may_create_databases() {
   if (superuser()) return true;
   HeapTuple role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));

@@ -68,6 +68,12 @@ struct Clock {
 struct Table {
   Oid relation;
   boost::container::flat_map<AttrNumber, Column> columns;
+  /// If valid, `relation` stands for all partitions of this table.
+  Oid partitioned = InvalidOid;
+  /// The estimate of the rows that pass the scan's conditions.
+  double rows = 0;
+  /// Null unless it is a foreign table.
+  const char* poll_conditions = nullptr;
 };
 
 struct Filter {

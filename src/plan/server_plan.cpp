@@ -7,6 +7,7 @@
 #include "plan/compile.hpp"
 
 extern "C" {
+#include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
@@ -80,7 +81,15 @@ void forget_order(const RelOptInfo* relation) {
 
 void after_scan_paths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* range) {
   if (next_scan_paths_hook != nullptr) next_scan_paths_hook(root, relation, index, range);
-  if (is_ours(root)) forget_order(relation);
+  if (!is_ours(root)) return;
+  // A foreign table is polled by itself, so that the rest of the view stays incremental.
+  if (relation->fdwroutine != nullptr && !range->inh && !IS_DUMMY_REL(relation)) {
+    relation->fdwroutine = nullptr;
+    relation->serverid = InvalidOid;
+    relation->pathlist =
+        list_make1(create_seqscan_path(root, relation, relation->lateral_relids, 0));
+  }
+  forget_order(relation);
 }
 
 void after_join_paths(PlannerInfo* root, RelOptInfo* relation, RelOptInfo* outer, RelOptInfo* inner,

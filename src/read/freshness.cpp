@@ -76,7 +76,7 @@ class FreshRead {
     if (!catalog::is_populated(view)) return true;
     check_permissions();
     const catalog::Inputs inputs = catalog::analyze_as_owner(view);
-    if (inputs.fingerprint != status_of(view).fingerprint) return true;
+    if (inputs.fingerprint() != status_of(view).fingerprint) return true;
     for (const Oid table : pg::Each<Oid>(inputs.tables)) {
       if (catalog::is_live_view(table) && is_redefined(table)) return true;
     }

@@ -22,6 +22,9 @@ void define_options() {
   define("live_views.max_read_wait",
          "How long a read waits for the worker before it runs the view's query itself.",
          &options.max_read_wait, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
+  define("live_views.refresh_interval",
+         "How often live views that are created now poll foreign tables. 0 refuses those.",
+         &options.refresh_interval, 0, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
   define("live_views.step_interval",
          "The pause between steps while writers are busy and no one waits.", &options.step_interval,
          0, 10'000, PGC_SIGHUP, GUC_UNIT_MS);

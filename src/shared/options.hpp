@@ -6,6 +6,7 @@ namespace live_views::shared {
 struct Options {
   int max_staleness = 0;
   int max_read_wait = 1000;
+  int refresh_interval = 0;
   int step_interval = 50;
   int timeout = 120'000;
   int memory_limit_kb = 1024 * 1024;

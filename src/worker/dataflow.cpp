@@ -1,56 +1,152 @@
 #include "worker/dataflow.hpp"
 
-#include "eval/environment.hpp"
+#include "catalog/live_view.hpp"
+#include "engine/join/join.hpp"
+#include "pg/subtransaction.hpp"
 
 namespace live_views::worker {
 namespace {
 
-BlockNumber count_blocks(Oid table) {
-  return pg::call([&] {
-    Relation relation = table_open(table, NoLock);
-    const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
-    table_close(relation, NoLock);
-    return blocks;
-  });
+/// Equal for two plans of the same operators, connected alike.
+std::string structure_of(const engine::OperatorPtr& root) {
+  std::map<const engine::Operator*, std::size_t> numbers;
+  std::string text;
+  for (const engine::OperatorPtr& node : engine::operators_under(root)) {
+    numbers.emplace(node.get(), numbers.size());
+    text += '{' + node->name() + ':' + node->label().signature;
+    for (const auto& input : node->inputs()) text += ',' + std::to_string(numbers.at(input.get()));
+  }
+  return text;
+}
+
+/// Null unless there is exactly one.
+const engine::Operator* only_consumer(const std::vector<engine::OperatorPtr>& operators,
+                                      const engine::Operator* producer) {
+  std::vector<const engine::Operator*> consumers;
+  for (const engine::OperatorPtr& node : operators) {
+    for (const engine::OperatorPtr& input : node->inputs()) {
+      if (input.get() == producer) consumers.push_back(node.get());
+    }
+  }
+  return consumers.size() == 1 ? consumers.front() : nullptr;
 }
 
 }  // namespace
 
-Dataflow::Dataflow(engine::OperatorPtr root, const Definition& definition)
-    : result_(std::make_shared<Result>(std::move(root))),
+Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition, const Step& step)
+    : structure_(structure_of(root)),
+      result_(std::make_shared<Result>(root)),
       operators_(engine::operators_under(result_)) {
   for (const engine::OperatorPtr& node : operators_) {
-    if (auto source = std::dynamic_pointer_cast<plan::TableSource>(node)) {
-      const Oid table = source->relation();
-      feeds_.push_back(
-          std::make_shared<Feed>(source, definition.table(table), count_blocks(table)));
-    } else if (auto clock = std::dynamic_pointer_cast<plan::ClockSource>(node)) {
-      // A clock of its own for each view costs only the sharing of the operators above it.
-      clock->label().signature.clear();
-      clocks_.push_back(clock.get());
-    } else if (auto* constants = dynamic_cast<engine::Source*>(node.get())) {
-      own_scheduler_.notify(*constants);
+    if (auto* probe = dynamic_cast<plan::IndexArrangement*>(node.get())) probes_.push_back(probe);
+    if (auto table = std::dynamic_pointer_cast<plan::TableSource>(node)) {
+      sources_.push_back(std::make_shared<FedSource>(FedSource{table}));
+      sources_.back()->follow(definition.heaps_of(table->relation()), step);
+    } else if (auto* source = dynamic_cast<engine::Source*>(node.get())) {
+      has_only_tables_ = false;
+      auto* clock = dynamic_cast<plan::ClockSource*>(source);
+      auto* foreign = dynamic_cast<plan::ForeignSource*>(source);
+      if (clock != nullptr) clocks_.push_back(clock);
+      if (foreign != nullptr) polls_.emplace_back(*foreign);
+      // Each view feeds these at its own times.
+      if (clock != nullptr || foreign != nullptr) source->label().signature.clear();
+      own_scheduler_.notify(*source);
     }
   }
-  std::ranges::stable_sort(feeds_, {}, &Feed::blocks);
+  std::ranges::stable_sort(sources_, {}, &FedSource::blocks);
+  skip_needless_load();
+}
+
+/// If rows of the largest table are only ever looked up by an inner join, they need not be read at
+/// all, provided that the table counts as loaded while the join's other side is still empty.
+void Dataflow::skip_needless_load() {
+  for (plan::IndexArrangement* probe : probes_) {
+    if (!has_only_tables_ || &probe->source() != sources_.back()->source.get()) continue;
+    if (!probe->is_plain_lookup() || only_consumer(operators_, &probe->source()) != probe ||
+        dynamic_cast<const engine::Join*>(only_consumer(operators_, probe)) == nullptr) {
+      continue;
+    }
+    sources_.back()->feeds.front().skip_load();
+    std::ranges::rotate(sources_, sources_.end() - 1);
+    return;
+  }
+}
+
+bool Dataflow::follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
+                                 const Step& step) {
+  if (structure_of(root) != structure_) return false;
+  for (const auto& fed : sources_) fed->follow(definition.heaps_of(fed->source->relation()), step);
+  loaded_ = false;
+  return true;
+}
+
+bool Dataflow::could_use_new_index() const {
+  return std::ranges::any_of(operators_, [](const engine::OperatorPtr& node) {
+    const auto* wishful = dynamic_cast<const plan::WishfulArrangement*>(node.get());
+    return wishful != nullptr && wishful->need().is_met();
+  });
 }
 
 void Dataflow::feed_tables(Step& step) {
-  for (const auto& feed : feeds_) {
-    if (!feed->table().is_live_view) feed->apply_changes(step, *scheduler_);
+  if (!probes_.empty()) return;
+  for (const auto& fed : sources_) {
+    for (Feed& feed : fed->feeds) {
+      if (!feed.table().is_live_view) feed.apply_changes(step, scheduler_);
+    }
   }
 }
 
-void Dataflow::settle(Step& step) {
-  for (const auto& feed : feeds_) feed->apply_changes(step, *scheduler_);
-  feed_clocks(step.clock);
-  load(step);
-  loaded_ = std::ranges::all_of(feeds_, &Feed::is_loaded);
-  if (loaded_) {
-    scheduler_->settle();
-  } else {
-    scheduler_->advance();
+void Dataflow::settle(Step& step, const Definition& definition) {
+  if (probes_.empty()) return run(step, definition);
+  settle_with_probes(step, definition);
+  if (!held_) return;
+  step.step_again_soon();
+  for (const auto& fed : sources_) {
+    for (Feed& feed : fed->feeds) feed.apply_changes(step, nullptr);
   }
+}
+
+void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
+  held_ = true;
+  const auto error = pg::try_in_subtransaction([&] {
+    for (plan::IndexArrangement* probe : probes_) {
+      const Table& table = *definition.heaps_of(probe->source().relation()).front();
+      lock_at_once(table.oid, AccessShareLock);
+      lost_ = pg::call([&] { return catalog::current_file(table.oid); }) != table.file ||
+              !probe->open();
+      if (lost_) throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a table or its index is gone");
+    }
+    held_ = false;
+    for (const auto& fed : sources_) {
+      if (fed->source->is_probed) fed->feeds.front().apply_changes(step, scheduler_);
+    }
+    // Without all of their changes, the operators would disagree with the indexes.
+    lost_ = is_lost();
+    if (!lost_ && !failure()) run(step, definition);
+    if (failure()) std::rethrow_exception(failure());
+    for (plan::IndexArrangement* probe : probes_) probe->close();
+  });
+  if (error && !(held_ && is_lock_conflict(*error))) failure_ = std::make_exception_ptr(*error);
+}
+
+void Dataflow::run(Step& step, const Definition& definition) {
+  for (const auto& fed : sources_) {
+    for (Feed& feed : fed->feeds) feed.apply_changes(step, scheduler_);
+  }
+  polled_rows_ = 0;
+  for (Poll& poll : polls_) polled_rows_ += poll.run(step, definition, *scheduler_);
+  feed_clocks(step.clock);
+  loaded_ = load(step);
+  if (loaded_ || is_merged()) {
+    scheduler_->settle();
+    eval::Environment::leave();
+  } else {
+    advance();
+  }
+}
+
+void Dataflow::advance() {
+  scheduler_->advance();
   eval::Environment::leave();
 }
 
@@ -69,34 +165,39 @@ void Dataflow::feed_clocks(TimestampTz time) {
   time_ = time;
 }
 
-void Dataflow::load(Step& step) {
-  for (const auto& feed : feeds_) {
-    while (!feed->is_loaded()) {
-      if (failure()) return;
-      if (!feed->load_chunk(*scheduler_)) return step.step_again_soon();
-      if (!step.has_time_left()) return step.step_again_by(step.clock);
+/// Returns whether all is loaded.
+bool Dataflow::load(Step& step) {
+  for (const auto& fed : sources_) {
+    for (Feed& feed : fed->feeds) {
+      while (!feed.is_loaded() && !feed.is_unloaded()) {
+        // What is pending belongs to the blocks that were loaded before.
+        advance();
+        if (failure()) return false;
+        const bool goes_on = feed.scan_chunk(step, *scheduler_);
+        if (goes_on && step.has_time_left()) continue;
+        step.step_again_by(step.clock + (goes_on || feed.is_new(step) ? 0 : milliseconds(10)));
+        return false;
+      }
     }
+    fed->feeds.remove_if([](const Feed& feed) { return feed.is_unloaded(); });
   }
+  return true;
 }
 
 void Dataflow::merge_into(SharedDataflow& shared) {
-  std::erase_if(shared.feeds, [](const auto& entry) { return entry.second.expired(); });
-  for (const auto& feed : feeds_) shared.feeds[&feed->source()] = feed;
+  std::erase_if(shared.sources, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto& fed : sources_) shared.sources[fed->source.get()] = fed;
   shared.operators.merge(result_);
   operators_ = engine::operators_under(result_);
-  std::vector<std::shared_ptr<Feed>> feeds;
+  std::vector<std::shared_ptr<FedSource>> sources;
   for (const engine::OperatorPtr& node : operators_) {
     if (const auto* source = dynamic_cast<plan::TableSource*>(node.get())) {
-      feeds.emplace_back(shared.feeds.at(source));
+      sources.emplace_back(shared.sources.at(source));
     }
   }
-  feeds_ = std::move(feeds);
+  sources_ = std::move(sources);
   scheduler_ = &shared.scheduler;
 }
-
-bool Dataflow::is_behind() const { return std::ranges::any_of(feeds_, &Feed::is_behind); }
-
-bool Dataflow::is_lost() const { return std::ranges::any_of(feeds_, &Feed::is_lost); }
 
 bool Dataflow::has_data_errors() const {
   return std::ranges::any_of(operators_, &engine::Operator::has_data_errors);
@@ -106,22 +207,30 @@ std::exception_ptr Dataflow::failure() const {
   for (const engine::OperatorPtr& node : operators_) {
     if (node->failure()) return node->failure();
   }
-  return nullptr;
+  return failure_;
+}
+
+const pg::Error* Dataflow::poll_error() const {
+  const auto failed =
+      std::ranges::find_if(polls_, [](const Poll& poll) { return poll.error().has_value(); });
+  return failed == polls_.end() ? nullptr : &*failed->error();
 }
 
 double Dataflow::progress() const {
-  double loaded = 0;
+  double scanned = 0;
   double total = 1;
-  for (const auto& feed : feeds_) {
-    loaded += feed->loaded_blocks();
-    total += feed->blocks();
+  for (const auto& fed : sources_) {
+    for (const Feed& feed : fed->feeds) scanned += feed.scanned_blocks();
+    total += static_cast<double>(fed->blocks());
   }
-  return loaded / total;
+  return scanned / total;
 }
 
 int64 Dataflow::rows_in(const Step& step) const {
-  int64 rows = 0;
-  for (const auto& feed : feeds_) rows += feed->rows_in(step);
+  int64 rows = held_ ? 0 : polled_rows_;
+  for (const auto& fed : sources_) {
+    for (const Feed& feed : fed->feeds) rows += feed.rows_in(step);
+  }
   return rows;
 }
 

@@ -3,8 +3,10 @@
 #include <map>
 
 #include "engine/shared_operators.hpp"
+#include "plan/index_arrangement.hpp"
 #include "worker/definition.hpp"
 #include "worker/feed.hpp"
+#include "worker/poll.hpp"
 #include "worker/result.hpp"
 
 namespace live_views::worker {
@@ -13,28 +15,40 @@ namespace live_views::worker {
 struct SharedDataflow {
   engine::Scheduler scheduler;
   engine::SharedOperators operators;
-  std::map<const engine::Source*, std::weak_ptr<Feed>> feeds;
+  std::map<const engine::Source*, std::weak_ptr<FedSource>> sources;
 };
 
 /// The operators of one view, and what feeds them.
 class Dataflow {
  public:
-  Dataflow(engine::OperatorPtr root, const Definition& definition);
+  Dataflow(const engine::OperatorPtr& root, const Definition& definition, const Step& step);
+
+  /// If `root` is planned just as this was, takes on the partitions that the tables have now.
+  bool follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
+                         const Step& step);
+  /// An index has appeared that would free one of its large arrangements.
+  bool could_use_new_index() const;
 
   /// Passes on the step's changes to tables. Comes before any view settles.
   void feed_tables(Step& step);
-  /// Passes on the clock and the changes to inner views, goes on with the load, and settles.
-  void settle(Step& step);
+  /// Passes on all other input, goes on with loads, and settles.
+  void settle(Step& step, const Definition& definition);
+
+  /// One that looks into its tables has to stop as a whole when one is locked, and so shares
+  /// nothing.
+  bool wants_merge() const { return loaded_ && !is_merged() && probes_.empty(); }
+  bool is_merged() const { return scheduler_ != &own_scheduler_; }
   /// Both must have settled in this step, and have no feed that is behind.
   void merge_into(SharedDataflow& shared);
 
   /// It has settled with all rows of its sources.
   bool is_loaded() const { return loaded_; }
-  bool is_merged() const { return scheduler_ != &own_scheduler_; }
-  bool is_behind() const;
-  bool is_lost() const;
+  bool is_behind() const { return held_ || any_feed(&Feed::is_behind); }
+  bool is_lost() const { return lost_ || any_feed(&Feed::is_lost); }
   bool has_data_errors() const;
   std::exception_ptr failure() const;
+  /// Null unless a foreign table could not be read.
+  const pg::Error* poll_error() const;
   double progress() const;
   int64 rows_in(const Step& step) const;
   int64 state_bytes() const;
@@ -43,16 +57,34 @@ class Dataflow {
   RowQueue& unwritten() { return result_->unwritten(); }
 
  private:
-  void feed_clocks(TimestampTz time);
-  void load(Step& step);
+  template <class Test>
+  bool any_feed(Test test) const {
+    return std::ranges::any_of(
+        sources_, [&](const auto& source) { return std::ranges::any_of(source->feeds, test); });
+  }
 
+  void settle_with_probes(Step& step, const Definition& definition);
+  void run(Step& step, const Definition& definition);
+  void skip_needless_load();
+  void feed_clocks(TimestampTz time);
+  bool load(Step& step);
+  void advance();
+
+  std::string structure_;
   std::shared_ptr<Result> result_;
   std::vector<engine::OperatorPtr> operators_;
-  /// Smallest table first: joins then find their lookup side whole, and retract less.
-  std::vector<std::shared_ptr<Feed>> feeds_;
+  /// Smallest first: joins then find their lookup side whole, and retract less.
+  std::vector<std::shared_ptr<FedSource>> sources_;
+  std::vector<plan::IndexArrangement*> probes_;
+  std::vector<Poll> polls_;
+  int64 polled_rows_ = 0;
   std::vector<plan::ClockSource*> clocks_;
   TimestampTz time_ = 0;
+  bool has_only_tables_ = true;
   bool loaded_ = false;
+  bool held_ = false;
+  bool lost_ = false;
+  std::exception_ptr failure_;
   engine::Scheduler own_scheduler_;
   engine::Scheduler* scheduler_ = &own_scheduler_;
 };

@@ -1,10 +1,14 @@
 #include "worker/definition.hpp"
 
-#include <map>
-
 #include "catalog/live_view.hpp"
 #include "catalog/saved_settings.hpp"
 #include "pg/list.hpp"
+#include "shared/options.hpp"
+#include "worker/progress.hpp"
+
+extern "C" {
+#include "catalog/partition.h"
+}
 
 namespace live_views::worker {
 namespace {
@@ -24,7 +28,10 @@ Oid oid_of(const std::shared_ptr<Table>& table) { return table->oid; }
 }  // namespace
 
 Definition::Definition(Relation view, const catalog::Inputs& inputs, Tables& tables)
-    : fingerprint_(inputs.fingerprint),
+    : fingerprint_(inputs.fingerprint()),
+      shape_(inputs.shape),
+      refresh_interval_(inputs.has_foreign_tables ? milliseconds(shared::options.refresh_interval)
+                                                  : 0),
       uses_clock_(inputs.uses_clock),
       uses_types_(inputs.types != NIL),
       uses_functions_(inputs.functions != NIL),
@@ -36,16 +43,25 @@ Definition::Definition(Relation view, const catalog::Inputs& inputs, Tables& tab
     tables_.push_back(tables.follow(table, pg::call([&] { return catalog::current_file(table); }),
                                     pg::call([&] { return catalog::is_live_view(table); })));
     counters_.add(shared::CounterSet::counter_of(table));
+    const List* ancestors = pg::call(
+        [&] { return get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL; });
+    for (const Oid ancestor : pg::Each<Oid>(ancestors))
+      partitions_.emplace(ancestor, tables_.back());
   }
   std::ranges::sort(tables_, {}, oid_of);
 }
 
-const std::shared_ptr<Table>& Definition::table(Oid oid) const {
-  const auto found = std::ranges::lower_bound(tables_, oid, {}, oid_of);
-  if (found == tables_.end() || oid_of(*found) != oid) {
+std::vector<std::shared_ptr<Table>> Definition::heaps_of(Oid table) const {
+  const auto found = std::ranges::lower_bound(tables_, table, {}, oid_of);
+  if (found != tables_.end() && oid_of(*found) == table) return {*found};
+  std::vector<std::shared_ptr<Table>> heaps;
+  for (auto [entry, end] = partitions_.equal_range(table); entry != end; ++entry) {
+    heaps.push_back(entry->second);
+  }
+  if (heaps.empty()) {
     throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a table joined the view while it was planned");
   }
-  return *found;
+  return heaps;
 }
 
 bool Definition::is_put_in_doubt_by(const CatalogChanges& changes) const {
@@ -61,6 +77,11 @@ void lock_at_once(Oid relation, LOCKMODE mode) {
   if (!pg::call([&] { return ConditionalLockRelationOid(relation, mode); })) {
     throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a relation of the view is locked");
   }
+}
+
+bool is_lock_conflict(const pg::Error& error) {
+  return error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE ||
+         error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED;
 }
 
 }  // namespace live_views::worker

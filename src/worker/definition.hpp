@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "catalog/inputs.hpp"
 #include "eval/environment.hpp"
 #include "worker/catalog_changes.hpp"
@@ -14,10 +16,14 @@ class Definition {
   Definition(Relation view, const catalog::Inputs& inputs, Tables& tables);
 
   uint64 fingerprint() const { return fingerprint_; }
+  uint64 shape() const { return shape_; }
   bool uses_clock() const { return uses_clock_; }
   const std::shared_ptr<eval::Environment>& environment() const { return environment_; }
   const std::vector<std::shared_ptr<Table>>& tables() const { return tables_; }
-  const std::shared_ptr<Table>& table(Oid oid) const;
+  /// The table itself, or its partitions. Throws if they have changed since the analysis.
+  std::vector<std::shared_ptr<Table>> heaps_of(Oid table) const;
+  /// Zero unless it reads a foreign table.
+  TimestampTz refresh_interval() const { return refresh_interval_; }
   const shared::CounterSet& counters() const { return counters_; }
 
   bool is_put_in_doubt_by(const CatalogChanges& changes) const;
@@ -26,10 +32,13 @@ class Definition {
 
  private:
   uint64 fingerprint_;
+  uint64 shape_;
+  TimestampTz refresh_interval_;
   bool uses_clock_;
   bool uses_types_;
   bool uses_functions_;
   std::vector<Oid> relations_;
+  std::multimap<Oid, std::shared_ptr<Table>> partitions_;
   /// In the order of their OIDs.
   std::vector<std::shared_ptr<Table>> tables_;
   shared::CounterSet counters_;
@@ -38,5 +47,6 @@ class Definition {
 
 /// The worker waits for no one: this throws, with ERRCODE_LOCK_NOT_AVAILABLE.
 void lock_at_once(Oid relation, LOCKMODE mode);
+bool is_lock_conflict(const pg::Error& error);
 
 }  // namespace live_views::worker

@@ -1,5 +1,7 @@
 #include "worker/feed.hpp"
 
+#include <set>
+
 #include "catalog/live_view.hpp"
 #include "eval/environment.hpp"
 #include "pg/subtransaction.hpp"
@@ -9,10 +11,36 @@ namespace live_views::worker {
 namespace {
 
 /// A batch should stay in the processor's cache on its way through the operators.
-constexpr std::size_t kBatchBytes = std::size_t{128} * 1024;
+constexpr std::size_t kBatchBytes = std::size_t{120} * 1024;
 constexpr BlockNumber kChunkBlocks = 256;
 
+BlockNumber count_blocks(Oid table) {
+  Relation relation = table_open(table, NoLock);
+  const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
+  table_close(relation, NoLock);
+  return blocks;
+}
+
 }  // namespace
+
+Feed::Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& step)
+    : source_(source),
+      table_(std::move(table)),
+      columns_(source.columns()),
+      created_at_(step.number),
+      blocks_(pg::call([&] { return count_blocks(table_->oid); })) {
+  for (AttrNumber& column : columns_) {
+    column =
+        pg::call([&] { return plan::matching_column(source.relation(), column, table_->oid); });
+  }
+}
+
+/// Nothing keeps a partition from being altered once it is detached.
+bool Feed::has_its_columns() const {
+  return !unloading_ || std::ranges::all_of(columns_, [&](AttrNumber column) {
+    return OidIsValid(pg::call([&] { return get_atttype(table_->oid, column); }));
+  });
+}
 
 /// The lock comes after the step's snapshot. That is safe because the file is still the one that
 /// was known before the snapshot.
@@ -20,30 +48,29 @@ template <class Read>
 bool Feed::read_table(engine::Scheduler& scheduler, Read read) {
   const Oid oid = table_->oid;
   if (!pg::call([&] { return ConditionalLockRelationOid(oid, AccessShareLock); })) return false;
-  lost_ = lost_ || pg::call([&] { return catalog::current_file(oid); }) != table_->file;
+  lost_ = lost_ || pg::call([&] { return catalog::current_file(oid); }) != table_->file ||
+          !has_its_columns();
   if (lost_) return false;
   const auto error = pg::try_in_subtransaction([&] {
-    eval::HeapReader reader(oid, &source_->columns());
+    eval::HeapReader reader(oid, &columns_);
     read(reader);
     reader.close();
   });
-  if (error) {
-    source_->fail(std::make_exception_ptr(*error));
-  } else {
-    flush(scheduler);
-  }
+  if (error) source_.fail(std::make_exception_ptr(*error));
+  if (!source_.pending().empty()) scheduler.notify(source_);
   return !error;
 }
 
-void Feed::apply_changes(Step& step, engine::Scheduler& scheduler) {
+void Feed::apply_changes(Step& step, engine::Scheduler* scheduler) {
   if (std::exchange(applied_at_, step.number) == step.number) return;
   rows_in_ = 0;
   lost_ = lost_ || table_->lost;
-  if (lost_ || frontier_ == 0 || (backlog_.empty() && table_->changes.empty())) return;
-  const bool applied = read_table(scheduler, [&](eval::HeapReader& reader) {
-    apply(backlog_, reader, scheduler);
-    apply(table_->changes, reader, scheduler);
-  });
+  if (lost_ || begin_ >= end_ || (backlog_.empty() && table_->changes.empty())) return;
+  const bool applied =
+      scheduler != nullptr && read_table(*scheduler, [&](eval::HeapReader& reader) {
+        apply(backlog_, reader, *scheduler);
+        apply(table_->changes, reader, *scheduler);
+      });
   if (applied) {
     backlog_ = RowRuns();
   } else {
@@ -66,8 +93,8 @@ void Feed::keep_for_later(Step& step) {
 void Feed::apply(const RowRuns& runs, eval::HeapReader& reader, engine::Scheduler& scheduler) {
   using Cursor = eval::HeapReader::Cursor;
   for (const capture::RowRun& run : runs) {
-    const bool removes = run.old_block < frontier_;
-    const bool adds = run.new_block < frontier_;
+    const bool removes = holds(run.old_block);
+    const bool adds = holds(run.new_block);
     if (!removes && !adds) continue;
     for (uint32 index = 0; index < run.count; ++index) {
       engine::Row old_row;
@@ -75,35 +102,56 @@ void Feed::apply(const RowRuns& runs, eval::HeapReader& reader, engine::Schedule
       if (removes) old_row = reader.fetch(Cursor::old_rows, run.old_block, run.old_offset + index);
       if (adds) new_row = reader.fetch(Cursor::new_rows, run.new_block, run.new_offset + index);
       if (removes && adds && old_row == new_row) continue;
-      if (removes) source_->pending().append(old_row, -1);
+      if (removes) source_.pending().append(old_row, -1);
       add(new_row, adds ? 1 : 0, scheduler);
       ++rows_in_;
     }
-    note_progress();
   }
 }
 
-bool Feed::load_chunk(engine::Scheduler& scheduler) {
-  return !is_behind() && read_table(scheduler, [&](eval::HeapReader& reader) {
+bool Feed::scan_chunk(const Step& step, engine::Scheduler& scheduler) {
+  if (is_behind() || is_new(step) || !table_->is_ready()) return false;
+  note_progress();
+  return read_table(scheduler, [&](eval::HeapReader& reader) {
+    BlockNumber& frontier = unloading_ ? begin_ : end_;
     blocks_ = reader.blocks();
-    reader.scan(frontier_, kChunkBlocks,
-                [&](engine::Row row, ItemPointerData /*place*/) { add(row, 1, scheduler); });
-    const bool at_end = uint64{frontier_} + kChunkBlocks >= blocks_;
-    frontier_ = at_end ? InvalidBlockNumber : frontier_ + kChunkBlocks;
+    const bool skips = skips_load_ && !unloading_;
+    const bool at_end = skips || uint64{frontier} + kChunkBlocks >= blocks_;
+    if (!skips) {
+      reader.scan(frontier, kChunkBlocks, [&](engine::Row row, ItemPointerData /*place*/) {
+        add(row, unloading_ ? -1 : 1, scheduler);
+      });
+    }
+    frontier = at_end ? InvalidBlockNumber : frontier + kChunkBlocks;
+    source_.loaded_blocks = end_;
   });
 }
 
 void Feed::add(engine::Row row, engine::Weight weight, engine::Scheduler& scheduler) {
-  source_->pending().append(row, weight);
-  if (source_->pending().bytes() >= kBatchBytes) flush(scheduler);
-}
-
-void Feed::flush(engine::Scheduler& scheduler) {
-  if (source_->pending().empty()) return;
+  source_.pending().append(row, weight);
+  if (source_.pending().bytes() < kBatchBytes || source_.is_probed) return;
   note_progress();
-  scheduler.notify(*source_);
+  scheduler.notify(source_);
   scheduler.advance();
   eval::Environment::leave();
+}
+
+void FedSource::follow(const std::vector<std::shared_ptr<Table>>& heaps, const Step& step) {
+  std::set<const Table*> missing;
+  for (const auto& heap : heaps) missing.insert(heap.get());
+  for (Feed& feed : feeds) {
+    if (!feed.is_unloading() && missing.erase(&feed.table()) == 0) feed.begin_unloading();
+  }
+  feeds.remove_if([](const Feed& feed) { return feed.is_unloaded(); });
+  for (const auto& heap : heaps) {
+    if (missing.contains(heap.get())) feeds.emplace_back(*source, heap, step);
+  }
+}
+
+uint64 FedSource::blocks() const {
+  uint64 total = 0;
+  for (const Feed& feed : feeds) total += feed.blocks();
+  return total;
 }
 
 }  // namespace live_views::worker

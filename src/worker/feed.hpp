@@ -1,51 +1,66 @@
 #pragma once
 
+#include <list>
+
 #include "engine/scheduler.hpp"
 #include "eval/relation_rows.hpp"
-#include "plan/compile.hpp"
+#include "plan/sources.hpp"
 #include "worker/step.hpp"
 #include "worker/tables.hpp"
 
 namespace live_views::worker {
 
-/// Brings a table's rows to a source, which several views may share.
+/// Brings one heap's rows to a source. It leaves the last batch pending, with the scheduler told.
 ///
-/// The load goes through the table's blocks over many steps, each under its own snapshot. Changes
-/// are applied to the blocks before the load's frontier, and the rest are found when it gets there.
+/// The source has the rows of a range of blocks, and changes are applied to that range. A load
+/// widens it over many steps, each under its own snapshot. For a partition that has been detached,
+/// the same scan takes the rows back and narrows it to nothing.
 class Feed {
  public:
-  Feed(std::shared_ptr<plan::TableSource> source, std::shared_ptr<Table> table, BlockNumber blocks)
-      : source_(std::move(source)), table_(std::move(table)), blocks_(blocks) {}
+  /// The caller has locked the table, after the step's snapshot.
+  Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& step);
 
-  /// Passes on this step's changes, once however often it is called. If the table is locked they
-  /// are kept for a later step.
-  void apply_changes(Step& step, engine::Scheduler& scheduler);
-  /// Loads some more blocks. Returns false if the table is locked.
-  bool load_chunk(engine::Scheduler& scheduler);
+  /// Passes on this step's changes, once however often it is called. If the table is locked, or
+  /// there is no scheduler, they are kept for a later step.
+  void apply_changes(Step& step, engine::Scheduler* scheduler);
+  /// Loads or unloads some more blocks. Returns false if that has to wait.
+  bool scan_chunk(const Step& step, engine::Scheduler& scheduler);
+  void begin_unloading() { unloading_ = true; }
+  /// For when no row that is there at the start needs to pass through the source.
+  void skip_load() { skips_load_ = true; }
 
-  const plan::TableSource& source() const { return *source_; }
   const Table& table() const { return *table_; }
-  bool is_loaded() const { return frontier_ == InvalidBlockNumber; }
+  /// The snapshot of the step that made it is older than its lock, and so cannot load it.
+  bool is_new(const Step& step) const { return step.number == created_at_; }
+  bool is_unloading() const { return unloading_; }
+  bool is_loaded() const { return !unloading_ && end_ == InvalidBlockNumber; }
+  bool is_unloaded() const { return unloading_ && begin_ >= end_; }
   bool is_behind() const { return !backlog_.empty(); }
   /// Rows are missing for good, through no fault of the view's.
   bool is_lost() const { return lost_; }
   BlockNumber blocks() const { return blocks_; }
-  BlockNumber loaded_blocks() const { return std::min(frontier_, blocks_); }
+  BlockNumber scanned_blocks() const { return std::min(unloading_ ? begin_ : end_, blocks_); }
   /// Changed rows that were passed on in that step.
   int64 rows_in(const Step& step) const { return step.number == applied_at_ ? rows_in_ : 0; }
 
  private:
+  bool holds(BlockNumber block) const { return block >= begin_ && block < end_; }
+  bool has_its_columns() const;
   template <class Read>
   bool read_table(engine::Scheduler& scheduler, Read read);
   void apply(const RowRuns& runs, eval::HeapReader& reader, engine::Scheduler& scheduler);
   void keep_for_later(Step& step);
   void add(engine::Row row, engine::Weight weight, engine::Scheduler& scheduler);
-  void flush(engine::Scheduler& scheduler);
 
-  std::shared_ptr<plan::TableSource> source_;
+  plan::TableSource& source_;
   std::shared_ptr<Table> table_;
+  std::vector<AttrNumber> columns_;
+  uint64 created_at_;
   BlockNumber blocks_;
-  BlockNumber frontier_ = 0;
+  BlockNumber begin_ = 0;
+  BlockNumber end_ = 0;
+  bool unloading_ = false;
+  bool skips_load_ = false;
   uint64 applied_at_ = 0;
   int64 rows_in_ = 0;
   bool lost_ = false;
@@ -53,6 +68,16 @@ class Feed {
   RowRuns backlog_;
   TransactionId backlog_xmin_ = InvalidTransactionId;
   TimestampTz backlog_since_ = 0;
+};
+
+/// A source, which several views may share, with a feed for its table or for each partition.
+struct FedSource {
+  std::shared_ptr<plan::TableSource> source;
+  std::list<Feed> feeds{};
+
+  /// Starts to load the heaps that it lacks, and to unload those that are not listed.
+  void follow(const std::vector<std::shared_ptr<Table>>& heaps, const Step& step);
+  uint64 blocks() const;
 };
 
 }  // namespace live_views::worker

@@ -59,7 +59,7 @@ TimestampTz Stepper::step(bool wanted) {
   });
   publish(step, snapshot.get(), own);
   publisher_.after_commit();
-  views_.clean_up();
+  views_.clean_up(step);
   return pending_catalog_changes().any() ? clock_ : step.next_due;
 }
 

@@ -9,20 +9,13 @@
 namespace live_views::worker {
 namespace {
 
-/// After running a whole query, a view rests for this many times as long, so that it cannot starve
-/// the others. After an error it rests longer, since the next attempt will likely fail too.
-constexpr int kRestAfterRecompute = 3;
+/// After an error a view rests longer than usual, since the next attempt will likely fail too.
 constexpr int kRestAfterError = 10;
 constexpr TimestampTz kRetryInterval = milliseconds(5000);
 constexpr TimestampTz kClockTick = milliseconds(100);
 constexpr TimestampTz kRecomputedClockTick = milliseconds(1000);
 /// Operators that fail twice within this time are given up.
 constexpr TimestampTz kProbation = milliseconds(600'000);
-
-bool is_lock_conflict(const pg::Error& error) {
-  return error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE ||
-         error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED;
-}
 
 /// Others stand until the rows or the catalogs change.
 bool may_pass_by_itself(const pg::Error& error) {
@@ -80,6 +73,7 @@ bool View::examine(Step& step) {
     step.step_again_soon();
     return rebuilt;
   }
+  if (!error && must_rebuild_) return examine(step);
   in_doubt_ = false;
   stale_ = stale_ || error_.has_value();
   if (!error) return rebuilt;
@@ -106,8 +100,12 @@ void View::analyze(const Step& step, bool& rebuilt) {
     }
     if (definition_) definition_->lock_relations();
     const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-    const bool same = definition_ && definition_->fingerprint() == inputs.fingerprint;
-    if (same && !must_rebuild_) return;
+    const bool same = definition_ && definition_->fingerprint() == inputs.fingerprint();
+    if (same && !must_rebuild_ && !(dataflow_ && dataflow_->could_use_new_index())) return;
+    if (!same && !must_rebuild_ && dataflow_ && definition_->shape() == inputs.shape) {
+      rebuilt = true;
+      return follow_partitions(view, inputs, step);
+    }
     if (!same) {
       why_recomputed_.clear();
       dataflow_failed_at_ = 0;
@@ -115,16 +113,29 @@ void View::analyze(const Step& step, bool& rebuilt) {
     rebuilt = true;
     discard();
     defined_at_ = step.number;
-    build(view, inputs);
+    build(view, inputs, step);
   });
 }
 
-void View::build(Relation view, const catalog::Inputs& inputs) {
+void View::follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step) {
+  Definition changed(view, inputs, tables_);
+  engine::OperatorPtr root;
+  try {
+    root = plan::compile_view(inputs, changed.environment());
+  } catch (const eval::NotIncremental&) {
+    root = nullptr;
+  }
+  must_rebuild_ = root == nullptr || !dataflow_->follow_partitions(root, changed, step);
+  definition_ = std::move(changed);
+  stale_ = true;
+}
+
+void View::build(Relation view, const catalog::Inputs& inputs, const Step& step) {
   definition_.emplace(view, inputs, tables_);
   if (!why_recomputed_.empty()) return;
   try {
     dataflow_ = std::make_unique<Dataflow>(plan::compile_view(inputs, definition_->environment()),
-                                           *definition_);
+                                           *definition_, step);
     stored_.emplace(oid_);
   } catch (const eval::NotIncremental& construct) {
     why_recomputed_ = construct.what();
@@ -159,19 +170,21 @@ bool View::is_idle(const Step& step, const std::vector<View*>& inner_views) cons
     return inner->input_at_ == step.number || inner->status_.phase != Phase::live;
   };
   return status_.phase == Phase::live && !in_doubt_ && !stale_ &&
-         status_.clock == shared::Clock::none &&
+         status_.clock == shared::Clock::none && definition_->refresh_interval() == 0 &&
          std::ranges::none_of(definition_->tables(), &Table::has_changed) &&
          std::ranges::none_of(inner_views, has_news);
 }
 
 shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
-  inner_error_.reset();
+  input_error_.reset();
   const bool retry = retry_at_ != 0 && step.clock >= retry_at_;
   if (!definition_) {
     in_doubt_ = in_doubt_ || retry;
     return dormant_.value_or(error_ ? Phase::error : Phase::starting);
   }
-  if (defined_at_ == step.number || !std::ranges::all_of(definition_->tables(), &Table::is_ready)) {
+  const bool ready =
+      defined_at_ != step.number && std::ranges::all_of(definition_->tables(), &Table::is_ready);
+  if (!ready && !dataflow_) {
     step.step_again_by(defined_at_ == step.number ? step.clock : step.clock + milliseconds(10));
     return Phase::starting;
   }
@@ -187,13 +200,19 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
     step.step_again_by(std::max(tick, step.clock + kClockTick));
   }
   if (dataflow_) {
-    if (const auto phase = advance_dataflow(step)) return *phase;
+    if (const auto phase = advance_dataflow(step)) return ready ? *phase : Phase::starting;
+  } else if (definition_->refresh_interval() != 0) {
+    if (step.clock >= poll_at_) {
+      stale_ = true;
+      input_at_ = step.number;
+    }
+    step.step_again_by(stale_ ? step.clock + definition_->refresh_interval() : poll_at_);
   }
 
   for (const View* inner : inner_views) {
     if (inner->input_at_ == step.number) input_at_ = step.number;
-    if (inner->error() != nullptr) inner_error_ = *inner->error();
-    if (inner->status_.phase != Phase::live) return inner_error_ ? Phase::error : Phase::behind;
+    if (inner->error() != nullptr) input_error_ = *inner->error();
+    if (inner->status_.phase != Phase::live) return input_error_ ? Phase::error : Phase::behind;
   }
   if (rests_for_data_errors_ && dataflow_ && !dataflow_->has_data_errors()) rest_until_ = 0;
   if (stale_ && !in_doubt_ && step.clock >= rest_until_) store(step);
@@ -204,7 +223,7 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
 
 /// Returns the view's phase if the result is not ready to be stored.
 std::optional<shared::Phase> View::advance_dataflow(Step& step) {
-  dataflow_->settle(step);
+  dataflow_->settle(step, *definition_);
   if (const int64 rows = dataflow_->rows_in(step); rows > 0) {
     status_.rows_in += rows;
     input_at_ = step.number;
@@ -221,6 +240,10 @@ std::optional<shared::Phase> View::advance_dataflow(Step& step) {
   }
   if (!dataflow_->is_loaded()) return Phase::loading;
   if (dataflow_->is_behind()) return Phase::behind;
+  if (const pg::Error* error = dataflow_->poll_error()) {
+    input_error_ = explain_timeout(*error);
+    return Phase::error;
+  }
   if (stored_->is_read()) return std::nullopt;
   if (in_doubt_) return Phase::loading;
 
@@ -242,8 +265,7 @@ shared::Phase View::give_up_dataflow(Step& step, const pg::Error& reason) {
   // The server's executor knows no such limits, and would run until the disk is full.
   runs_away_ = ERRCODE_TO_CATEGORY(reason.sqlstate()) == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
   if (runs_away_ || reason.sqlstate() == ERRCODE_QUERY_CANCELED) {
-    const TimestampTz now = GetCurrentTimestamp();
-    rest_until_ = now + kRestAfterRecompute * (now - step.clock);
+    rest_until_ = end_of_rest(step.clock);
     retry_at_ = runs_away_ ? 0 : rest_until_ + kRetryInterval;
     error_ = explain_timeout(reason);
     stale_ = false;
@@ -277,17 +299,18 @@ void View::store(Step& step) {
     dataflow_->unwritten().clear();
   });
   if (!dataflow_ || (stored_ && !stored_->is_read())) stored_.reset();
-  const TimestampTz now = GetCurrentTimestamp();
   if (error && is_lock_conflict(*error) && (!dataflow_ || stored_)) {
-    rest_until_ = now + milliseconds(5);
+    rest_until_ = started + milliseconds(5);
     return;
   }
   if (error && dataflow_ && (!stored_ || error->sqlstate() == ERRCODE_INTERNAL_ERROR)) {
     give_up_dataflow(step, *error);
     return;
   }
-  const int rest = error ? kRestAfterError : recompute ? kRestAfterRecompute : 0;
-  rest_until_ = rest == 0 ? 0 : now + rest * (now - started);
+  rest_until_ = error       ? end_of_rest(started, kRestAfterError)
+                : recompute ? end_of_rest(started)
+                            : 0;
+  if (!dataflow_) poll_at_ = started + definition_->refresh_interval();
   retry_at_ = error && may_pass_by_itself(*error) ? rest_until_ + kRetryInterval : 0;
   if (!error) status_.live_clock = step.clock;
   error_ = error ? std::optional(explain_timeout(*error)) : std::nullopt;
@@ -300,7 +323,7 @@ void View::store_recomputed() {
   RowQueue result;
   as_owner(oid_, [&](Relation view) {
     const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-    if (inputs.fingerprint != definition_->fingerprint()) {
+    if (inputs.fingerprint() != definition_->fingerprint()) {
       in_doubt_ = true;
       throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
     }
@@ -355,7 +378,7 @@ void View::update_status(const Step& step, Phase phase, const std::vector<View*>
   for (const View* inner : inner_views) {
     status_.counters.add(inner->status_.counters);
     status_.clock = std::max(status_.clock, inner->status_.clock);
-    status_.raises = status_.raises || (inner_error_ && inner->status_.raises);
+    status_.raises = status_.raises || (input_error_ && inner->status_.raises);
     if (inner->status_.clock != shared::Clock::none && phase == Phase::live) {
       status_.live_clock = definition_->uses_clock()
                                ? std::min(status_.live_clock, inner->status_.live_clock)
@@ -378,7 +401,7 @@ std::vector<Oid> View::inner_views() const {
 
 const pg::Error* View::error() const {
   if (status_.phase != Phase::error) return nullptr;
-  if (inner_error_) return &*inner_error_;
+  if (input_error_) return &*input_error_;
   return error_ ? &*error_ : nullptr;
 }
 

@@ -29,10 +29,11 @@ class View {
   Oid oid() const { return oid_; }
   bool is_dropped() const { return dropped_; }
   /// Its operators may stand for another state of the catalogs or the tables than the step's.
-  bool is_out_of_step() const { return dataflow_ && (in_doubt_ || dataflow_->is_behind()); }
-  bool wants_merge() const {
-    return dataflow_ && !dataflow_->is_merged() && dataflow_->is_loaded();
+  bool is_out_of_step() const {
+    return dataflow_ && (in_doubt_ || dataflow_->is_behind() ||
+                         (dataflow_->is_merged() && !dataflow_->is_loaded()));
   }
+  bool wants_merge() const { return dataflow_ && dataflow_->wants_merge(); }
   std::vector<Oid> inner_views() const;
   const Dataflow* dataflow() const { return dataflow_.get(); }
   const std::string& why_recomputed() const { return why_recomputed_; }
@@ -47,7 +48,8 @@ class View {
   using Phase = shared::Phase;
 
   void analyze(const Step& step, bool& rebuilt);
-  void build(Relation view, const catalog::Inputs& inputs);
+  void follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
+  void build(Relation view, const catalog::Inputs& inputs, const Step& step);
   void discard();
   bool is_idle(const Step& step, const std::vector<View*>& inner_views) const;
   Phase advance(Step& step, const std::vector<View*>& inner_views);
@@ -84,8 +86,11 @@ class View {
   bool rests_for_data_errors_ = false;
   /// When to try again even without input, or zero.
   TimestampTz retry_at_ = 0;
+  /// If it is recomputed and reads a foreign table.
+  TimestampTz poll_at_ = 0;
   std::optional<pg::Error> error_;
-  std::optional<pg::Error> inner_error_;
+  /// That of an inner view or a foreign table.
+  std::optional<pg::Error> input_error_;
   bool runs_away_ = false;
 
   shared::ViewStatus status_;

@@ -29,7 +29,6 @@ void Views::examine(Step& step) {
     return entry.second.is_dropped();
   });
   put_in_order();
-  tables_may_be_unused_ = true;
 }
 
 void Views::find_new_views(const CatalogChanges& changes) {
@@ -87,9 +86,11 @@ void Views::publish() {
   }
 }
 
-void Views::clean_up() {
+void Views::clean_up(const Step& step) {
   tables_.end_step();
-  if (std::exchange(tables_may_be_unused_, false)) tables_.release_unused();
+  if (step.clock < release_tables_at_) return;
+  tables_.release_unused();
+  release_tables_at_ = step.clock + milliseconds(1000);
 }
 
 const View* Views::find(Oid view) const {

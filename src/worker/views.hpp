@@ -16,7 +16,7 @@ class Views {
   /// Once the step has committed. The caller holds the shared state's lock.
   void publish();
   /// Once the step is published.
-  void clean_up();
+  void clean_up(const Step& step);
 
   bool empty() const { return views_.empty(); }
   const View* find(Oid view) const;
@@ -42,7 +42,7 @@ class Views {
   std::vector<Entry> order_;
   std::vector<Oid> dropped_;
   View never_live_{InvalidOid, tables_, publisher_};
-  bool tables_may_be_unused_ = false;
+  TimestampTz release_tables_at_ = 0;
 };
 
 }  // namespace live_views::worker

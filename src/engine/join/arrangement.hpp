@@ -31,7 +31,7 @@ using ArrangementPtr = std::shared_ptr<Arrangement>;
 /// Rule:  out = in, netted
 /// State: each distinct row once.
 /// Cost:  constant, or logarithmic with bounds.
-class MemoryArrangement final : public Arrangement {
+class MemoryArrangement : public Arrangement {
  public:
   MemoryArrangement(OperatorPtr input, const IndexSpec& spec)
       : Arrangement(std::move(input), spec), index_(make_index(spec)) {}

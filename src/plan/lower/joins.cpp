@@ -3,6 +3,7 @@
 #include "engine/join/join.hpp"
 #include "engine/join/match.hpp"
 #include "plan/algebra.hpp"
+#include "plan/index_arrangement.hpp"
 #include "plan/lower/lowering.hpp"
 
 namespace live_views::plan {
@@ -76,6 +77,40 @@ std::string Lowering::describe(const std::vector<JoinKey>& keys,
   return join_text(parts, " AND ");
 }
 
+engine::OperatorPtr Lowering::arrange_table(const Relation& node, const Stream& side, bool is_left,
+                                            const engine::IndexSpec& spec, std::string& detail) {
+  const RelationPtr& input = node.inputs[is_left ? 0 : 1];
+  const Relation* base = input.get();
+  while (base->as<op::Filter>() != nullptr || base->as<op::Extend>() != nullptr) {
+    base = base->inputs[0].get();
+  }
+  const auto* table = base->as<op::Table>();
+  if (table == nullptr || OidIsValid(table->partitioned) || spec.key.empty() ||
+      !spec.bounds.empty() || dataflows_.size() > 1 ||
+      !is_too_large_to_copy(table->rows, side.layout.width)) {
+    return nullptr;
+  }
+  const Stream rows = lower(input);
+  const auto source = std::dynamic_pointer_cast<TableSource>(rows.source);
+  if (source == nullptr) return nullptr;
+  const engine::Columns columns =
+      Layout().take(rows.layout, intersection(demand(node).read, input->columns));
+  IndexNeed need{table->relation, {}};
+  for (const engine::KeyColumn& part : spec.key) {
+    const std::size_t column = columns.at(part.column);
+    if (part.matches_null || column >= source->columns().size() || source->columns()[column] < 0) {
+      return nullptr;
+    }
+    need.columns.push_back(source->columns()[column]);
+  }
+  if (need.is_met()) {
+    return std::make_shared<IndexArrangement>(side.source, spec, source, need, rows.pending,
+                                              columns);
+  }
+  detail += "; freed by " + need.command();
+  return std::make_shared<WishfulArrangement>(side.source, spec, need);
+}
+
 engine::ArrangementPtr Lowering::arrange(const Relation& node, const Stream& side, bool is_left) {
   const op::Join& join = *node.as<op::Join>();
   std::string signature;
@@ -85,15 +120,19 @@ engine::ArrangementPtr Lowering::arrange(const Relation& node, const Stream& sid
   for (const JoinBound& bound : join.bounds) {
     names.push_back(names_.of(is_left ? bound.left : bound.right));
   }
+  std::string detail = join_text(names);
   engine::OperatorPtr arrangement;
   const bool counts_partners = join.kind != JoinKind::inner && !only_counts_keys(join);
   if (!counts_partners && is_constant(*node.inputs[is_left ? 1 : 0])) {
     arrangement = std::make_shared<engine::PassingArrangement>(side.source, spec);
   } else {
-    arrangement = std::make_shared<engine::MemoryArrangement>(side.source, spec);
+    arrangement = arrange_table(node, side, is_left, spec, detail);
   }
+  if (!arrangement) arrangement = std::make_shared<engine::MemoryArrangement>(side.source, spec);
+  const bool evaluates =
+      !join.bounds.empty() || dynamic_cast<IndexArrangement*>(arrangement.get()) != nullptr;
   return std::static_pointer_cast<engine::Arrangement>(
-      assembler_.add(arrangement, signature, join_text(names), !join.bounds.empty()));
+      assembler_.add(arrangement, signature, detail, evaluates));
 }
 
 Stream Lowering::build(const op::Join& join, const Relation& node) {
@@ -122,8 +161,13 @@ Stream Lowering::build(const op::Join& join, const Relation& node) {
                                                      match_kind(join.kind), passed,
                                                      std::move(condition));
   }
+  const auto calls_server = [](const engine::OperatorPtr& side) {
+    return dynamic_cast<engine::Arrangement*>(side.get()) != nullptr && side->label().context;
+  };
+  const bool evaluates =
+      !join.conditions.empty() || std::ranges::any_of(joined->inputs(), calls_server);
   return {assembler_.add(joined, signature, describe(join.keys, join.bounds, join.conditions),
-                         !join.conditions.empty() || !join.bounds.empty()),
+                         evaluates),
           layout};
 }
 

@@ -150,19 +150,26 @@ Stream Lowering::build(const op::Clock& clock, const Relation& /*node*/) {
 }
 
 Stream Lowering::build(const op::Table& table, const Relation& node) {
+  const Oid relation = OidIsValid(table.partitioned) ? table.partitioned : table.relation;
   Layout layout;
   std::vector<AttrNumber> positions;
-  std::string signature = sign(table.relation);
-  for (const auto& [position, column] : table.columns) {
-    if (!demand(node).wanted.contains(column)) continue;
-    layout.append(column);
-    positions.push_back(position);
-    signature += sign(position, column.type);
+  std::string signature = sign(relation);
+  for (const auto& entry : table.columns) {
+    if (!demand(node).wanted.contains(entry.second)) continue;
+    layout.append(entry.second);
+    positions.push_back(
+        pg::call([&] { return matching_column(table.relation, entry.first, relation); }));
+    signature += sign(positions.back(), entry.second.type);
   }
-  const std::string name = pg::call([&] { return get_rel_name(table.relation); });
-  return {assembler_.add(std::make_shared<TableSource>(table.relation, positions), signature, name,
-                         false),
-          layout};
+  engine::OperatorPtr source;
+  if (table.poll_conditions == nullptr) {
+    source = std::make_shared<TableSource>(relation, positions);
+  } else {
+    source = std::make_shared<ForeignSource>(relation, positions, table.poll_conditions);
+    signature += table.poll_conditions;
+  }
+  const std::string name = pg::call([&] { return get_rel_name(relation); });
+  return {assembler_.add(source, signature, name, false), layout};
 }
 
 Stream Lowering::build(const op::Filter& filter, const Relation& node) {

@@ -54,6 +54,9 @@ class Lowering {
   // joins.cpp
   Stream build(const op::Join& join, const Relation& node);
   Stream build(const op::Threshold& threshold, const Relation& node);
+  /// Null unless that side is a large table. Adds to `detail` the index that it lacks.
+  engine::OperatorPtr arrange_table(const Relation& node, const Stream& side, bool is_left,
+                                    const engine::IndexSpec& spec, std::string& detail);
   engine::ArrangementPtr arrange(const Relation& node, const Stream& side, bool is_left);
   std::string describe(const std::vector<JoinKey>& keys, const std::vector<JoinBound>& bounds,
                        const Expressions& conditions) const;

@@ -2,6 +2,7 @@
 
 #include "eval/not_incremental.hpp"
 #include "plan/decorrelate.hpp"
+#include "plan/sources.hpp"
 #include "plan/translate/translator.hpp"
 
 namespace live_views::plan {
@@ -62,8 +63,22 @@ const RangeTblEntry* Translator::range_of(const Scan* node) const {
   return rt_fetch(node->scanrelid, plan_.statement->rtable);
 }
 
-Rows Translator::table_scan(const Scan* node) {
-  op::Table table{range_of(node)->relid, {}};
+/// With one source for all partitions, they can come and go under operators that stay.
+Rows Translator::partitions(const Append* node) {
+  const Oid table = pg::call([&] { return wholly_scanned_table(node, plan_.statement->rtable); });
+  if (!OidIsValid(table)) return append(&node->plan, node->appendplans);
+  const auto* first = static_cast<const Scan*>(linitial(node->appendplans));
+  note_init_plans(&first->plan);
+  Rows rows = table_scan(first, table);
+  rows.columns.resize(list_length(node->plan.targetlist));
+  return rows;
+}
+
+Rows Translator::table_scan(const Scan* node, Oid partitioned) {
+  op::Table table{range_of(node)->relid, {}, partitioned, node->plan.plan_rows};
+  if (range_of(node)->relkind == RELKIND_FOREIGN_TABLE) {
+    table.poll_conditions = pg::call([&] { return conditions_for_poll(node->plan.qual); });
+  }
   const std::map<AttrNumber, const Var*> columns = scanned_columns(node);
   for (const auto& [position, reference] : columns) {
     if (position < 0 && position != TableOidAttributeNumber) {

@@ -103,7 +103,7 @@ Rows Translator::dispatch(const Plan* node) {
     case T_TableFuncScan: return generator_scan(scan, as<TableFuncScan>(node)->tablefunc);
     case T_ProjectSet: return project_set(node);
     case T_Result: return result(as<Result>(node));
-    case T_Append: return append(node, as<Append>(node)->appendplans);
+    case T_Append: return partitions(as<Append>(node));
     case T_MergeAppend: return append(node, as<MergeAppend>(node)->mergeplans);
     case T_RecursiveUnion: return recursion(as<RecursiveUnion>(node));
     case T_NestLoop: return join_node(as<Join>(node), NIL, as<NestLoop>(node)->nestParams);

@@ -78,7 +78,8 @@ class Translator {
   Rows append(const Plan* node, const List* children);
 
   // scans.cpp
-  Rows table_scan(const Scan* node);
+  Rows table_scan(const Scan* node, Oid partitioned = InvalidOid);
+  Rows partitions(const Append* node);
   Rows scan_rows(const Scan* node, Rows input);
   Rows generator_scan(const Scan* node, const void* source);
   Rows project_set(const Plan* node);

@@ -1,0 +1,111 @@
+#include "plan/sources.hpp"
+
+#include "pg/list.hpp"
+#include "pg/nodes.hpp"
+
+extern "C" {
+#include "catalog/pg_inherits.h"
+#include "optimizer/clauses.h"
+#include "parser/parse_relation.h"
+}
+
+namespace live_views::plan {
+namespace {
+
+int count_leaves(Oid table) {
+  int leaves = 0;
+  for (const Oid member : pg::Each<Oid>(find_all_inheritors(table, NoLock, nullptr))) {
+    if (get_rel_relkind(member) != RELKIND_PARTITIONED_TABLE) ++leaves;
+  }
+  return leaves;
+}
+
+/// The planner drops conditions that a NOT NULL makes redundant.
+int count_not_null(Oid table) {
+  Relation relation = table_open(table, NoLock);
+  int count = 0;
+  for (int index = 0; index < RelationGetNumberOfAttributes(relation); ++index) {
+    if (TupleDescAttr(RelationGetDescr(relation), index)->attnotnull) ++count;
+  }
+  table_close(relation, NoLock);
+  return count;
+}
+
+bool reads_whole_row(const Scan* scan) {
+  Bitmapset* columns = nullptr;
+  pull_varattnos(pg::as_node(scan->plan.targetlist), scan->scanrelid, &columns);
+  pull_varattnos(pg::as_node(scan->plan.qual), scan->scanrelid, &columns);
+  return bms_is_member(-FirstLowInvalidHeapAttributeNumber, columns);
+}
+
+struct FirstEntryPointer {
+  bool operator()(Node* node) {
+    if (auto* column = NODE_AS(Var, node)) column->varno = 1;
+    return pg::walk_children(node, *this);
+  }
+};
+
+}  // namespace
+
+Query* ForeignSource::query() const {
+  ParseState* parser = make_parsestate(nullptr);
+  Relation table = table_open(relation_, NoLock);
+  addRangeTableEntryForRelation(parser, table, AccessShareLock, nullptr, false, true);
+  RangeTblRef* from = makeNode(RangeTblRef);
+  from->rtindex = 1;
+  Query* query = makeNode(Query);
+  query->commandType = CMD_SELECT;
+  query->rtable = parser->p_rtable;
+#if PG_VERSION_NUM >= 160000
+  query->rteperminfos = parser->p_rteperminfos;
+#endif
+  auto* conditions = static_cast<List*>(stringToNode(conditions_.c_str()));
+  query->jointree = makeFromExpr(list_make1(from), pg::as_node(make_ands_explicit(conditions)));
+  for (const AttrNumber column : columns_) {
+    Var* value = makeVar(1, column, InvalidOid, -1, InvalidOid, 0);
+    get_atttypetypmodcoll(relation_, column, &value->vartype, &value->vartypmod, &value->varcollid);
+    const auto position = static_cast<AttrNumber>(list_length(query->targetList) + 1);
+    query->targetList =
+        lappend(query->targetList, makeTargetEntry(&value->xpr, position, nullptr, false));
+  }
+  table_close(table, NoLock);
+  return query;
+}
+
+AttrNumber matching_column(Oid relation, AttrNumber column, Oid other) {
+  return relation == other ? column : get_attnum(other, get_attname(relation, column, false));
+}
+
+Oid wholly_scanned_table(const Append* node, const List* range_table) {
+  int index = 0;
+  if (!bms_get_singleton_member(node->apprelids, &index)) return InvalidOid;
+  const RangeTblEntry* parent = rt_fetch(index, range_table);
+  if (parent->rtekind != RTE_RELATION || parent->relkind != RELKIND_PARTITIONED_TABLE ||
+      list_length(node->appendplans) != count_leaves(parent->relid)) {
+    return InvalidOid;
+  }
+  for (const auto* child : pg::Each<Scan>(node->appendplans)) {
+    if (!IsA(child, SeqScan) || reads_whole_row(child) ||
+        rt_fetch(child->scanrelid, range_table)->relkind != RELKIND_RELATION) {
+      return InvalidOid;
+    }
+  }
+  const auto* first = static_cast<Scan*>(linitial(node->appendplans));
+  const Oid model = rt_fetch(first->scanrelid, range_table)->relid;
+  return count_not_null(model) == count_not_null(parent->relid) ? parent->relid : InvalidOid;
+}
+
+const char* conditions_for_poll(const List* conditions) {
+  List* constant = NIL;
+  for (Node* condition : pg::Each<Node>(conditions)) {
+    if (contain_subplans(condition) || contain_mutable_functions(condition) ||
+        !bms_is_empty(pull_paramids(reinterpret_cast<Expr*>(condition)))) {
+      continue;
+    }
+    constant = lappend(constant, pg::copy_node(condition));
+    FirstEntryPointer()(pg::as_node(llast(constant)));
+  }
+  return nodeToString(constant);
+}
+
+}  // namespace live_views::plan

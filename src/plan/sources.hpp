@@ -1,0 +1,70 @@
+#pragma once
+
+// Where rows enter a view's operators.
+
+#include <string>
+#include <vector>
+
+#include "engine/operator.hpp"
+#include "pg/postgres.hpp"
+
+namespace live_views::plan {
+
+/// The listed columns, which may include tableoid, of one heap without its children, or of all
+/// partitions of a partitioned table.
+class TableSource final : public engine::Source {
+ public:
+  TableSource(Oid relation, std::vector<AttrNumber> columns)
+      : relation_(relation), columns_(std::move(columns)) {}
+  std::string name() const override { return "Table"; }
+
+  Oid relation() const { return relation_; }
+  const std::vector<AttrNumber>& columns() const { return columns_; }
+
+  /// Its rows are also looked up in the heap, so all changes of a step must come in its first
+  /// round.
+  bool is_probed = false;
+  /// If it is probed: the rows of the blocks before this one have come, and no others.
+  BlockNumber loaded_blocks = 0;
+
+ private:
+  Oid relation_;
+  std::vector<AttrNumber> columns_;
+};
+
+/// The listed columns of a foreign table, which has to be polled.
+class ForeignSource final : public engine::Source {
+ public:
+  /// `conditions` is a list of expressions on range table entry 1, as text.
+  ForeignSource(Oid relation, std::vector<AttrNumber> columns, std::string conditions)
+      : relation_(relation), columns_(std::move(columns)), conditions_(std::move(conditions)) {}
+  std::string name() const override { return "Foreign Table"; }
+  std::string cost() const override { return "a poll"; }
+
+  Oid relation() const { return relation_; }
+  /// Selects its rows. The caller has locked the table. May raise.
+  Query* query() const;
+
+ private:
+  Oid relation_;
+  std::vector<AttrNumber> columns_;
+  std::string conditions_;
+};
+
+/// One row of one timestamptz, which stands for now(). Its value never goes back.
+class ClockSource final : public engine::Source {
+ public:
+  std::string name() const override { return "Clock"; }
+};
+
+/// The columns of the same names in another member of a partitioned table. May raise.
+AttrNumber matching_column(Oid relation, AttrNumber column, Oid other);
+
+/// The partitioned table, if `node` scans all of it and its first child can stand for any
+/// partition, present or future. May raise.
+Oid wholly_scanned_table(const Append* node, const List* range_table);
+
+/// Those of a scan's conditions that a poll of a foreign table can apply. May raise.
+const char* conditions_for_poll(const List* conditions);
+
+}  // namespace live_views::plan
