@@ -17,7 +17,7 @@ def remote(db):
         CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw
           OPTIONS (host '{socket}', port '{db.value("SHOW port")}', dbname '{db.name}',
                    application_name 'polling');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER other;
+        CREATE USER MAPPING FOR CURRENT_USER SERVER other OPTIONS (user 'postgres');
         CREATE TABLE source (code int, name text, rate int, unused text);
         INSERT INTO source SELECT i, 'n' || i % 3, i % 4 FROM generate_series(1, 40) i;
         CREATE FOREIGN TABLE rates (code int, name text, rate int, unused text)

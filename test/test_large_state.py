@@ -27,7 +27,7 @@ JOINS = {
     "by_text": "SELECT c.id, amount * 2 AS twice FROM orders o JOIN customers c USING (name)"
                " WHERE amount > 0 AND score <> 3",
     "outer_rows": "SELECT c.id, amount FROM customers c LEFT JOIN orders o"
-                  " ON c.id = o.customer AND amount < score",
+                  " ON c.id = o.customer AND amount <> score",
     "idle": "SELECT id FROM customers c WHERE NOT EXISTS"
             " (SELECT FROM orders WHERE customer = c.id AND amount > 0)",
     "pairs": "SELECT a.amount, count(*) FROM orders a JOIN orders b USING (customer) GROUP BY 1",

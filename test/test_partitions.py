@@ -13,7 +13,7 @@ CREATE TABLE third (n int, gone int, kind text, day int);
 ALTER TABLE third DROP gone;
 INSERT INTO third SELECT i, 'k' || i % 4, 25 FROM generate_series(1, 100) i;
 CREATE LIVE VIEW totals AS SELECT kind, sum(n), max(day) FROM events WHERE n > 5 GROUP BY 1;
-CREATE LIVE VIEW places AS SELECT tableoid::int, count(*) FROM events GROUP BY 1;
+CREATE LIVE VIEW places AS SELECT tableoid::int AS id, count(*) FROM events GROUP BY 1;
 CREATE LIVE VIEW twin AS SELECT kind, min(n), max(day) FROM events WHERE n > 5 GROUP BY 1;
 CREATE LIVE VIEW pruned AS SELECT count(*) FROM events WHERE day >= 10;
 """
