@@ -32,7 +32,7 @@ CREATE INDEX ON entries (account);
 INSERT INTO checking SELECT id, id % 7, 1000 FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO savings SELECT id, 1000 FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO entries SELECT id % 3, id, id, 'first' FROM generate_series(1, {ACCOUNTS}) AS id;
-CREATE FUNCTION savers() RETURNS bigint STABLE LANGUAGE sql AS
+CREATE FUNCTION savers() RETURNS bigint STABLE SECURITY DEFINER LANGUAGE sql AS
   'SELECT count(*) FROM public.savings WHERE balance > 1000';
 """
 

@@ -24,10 +24,15 @@ class Installation:
         self.install_extension()
 
     def copy_postgresql(self) -> None:
+        prefix = self._directory("--bindir").parent
+        if (prefix / "conda-meta").is_dir():  # Its programs have their paths written into them.
+            subprocess.run(["micromamba", "create", "--yes", "--quiet", "--offline",
+                            "--prefix", self._staged(prefix), "--clone", prefix], check=True)
+            return
         directories = {self._directory(name) for name in ("--bindir", "--pkglibdir", "--sharedir")}
         # A relocatable build keeps the libraries that its programs need beside them.
-        directories |= {path for path in [self._directory("--bindir").parent / "lib"]
-                        if path.is_dir() and path != Path("/usr/lib")}
+        if (prefix / "lib").is_dir() and prefix != Path("/usr"):
+            directories.add(prefix / "lib")
         for source in directories:
             if not directories.intersection(source.parents):
                 shutil.copytree(source, self._staged(source), symlinks=True, ignore=_NOT_NEEDED)
