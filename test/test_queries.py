@@ -16,7 +16,17 @@ TABLES = """
     INSERT INTO u SELECT nullif(i % 5, 4), i, (i % 3)::text::tsvector FROM generate_series(1, 9) i;
     INSERT INTO node SELECT i, nullif(i / 2, 0), chr(122 - i) FROM generate_series(1, 12) i;
     CREATE FUNCTION split(n int, OUT low int, OUT high int) IMMUTABLE LANGUAGE plpgsql
-        AS 'BEGIN low := n % 2; high := n / 2; END'"""
+        AS 'BEGIN low := n % 2; high := n / 2; END';
+    CREATE FUNCTION best(key int, bonus numeric = 0.5) RETURNS numeric STABLE
+        BEGIN ATOMIC SELECT c + bonus FROM u WHERE a = key ORDER BY c DESC; END;
+    CREATE FUNCTION others(key anyelement) RETURNS int STABLE STRICT LANGUAGE sql
+        AS 'SELECT count(*) FROM public.u WHERE a IS DISTINCT FROM key';
+    CREATE FUNCTION is_known(key int) RETURNS bool STABLE RETURN best(key) IS NOT NULL;
+    CREATE FUNCTION is_past(at date) RETURNS bool STABLE RETURN at < current_date;
+    CREATE FUNCTION children(key int) RETURNS SETOF node STABLE
+        BEGIN ATOMIC SELECT * FROM node WHERE parent = key AND is_known(id % 3); END;
+    CREATE FUNCTION height(key int) RETURNS int STABLE LANGUAGE sql AS
+        'SELECT 1 + coalesce(max(public.height(id)), 0) FROM public.node WHERE parent = key'"""
 CHANGES = [
     "UPDATE t SET a = 1, b = 2 WHERE id % 5 = 0; UPDATE node SET parent = 3 WHERE id = 4",
     "DELETE FROM u WHERE c % 3 = 0; DELETE FROM node WHERE id = 2",
@@ -82,7 +92,7 @@ QUERIES = {
         "SELECT to_jsonb(s) FROM (SELECT a, b FROM t ORDER BY id LIMIT 3) s",
         "WITH s AS MATERIALIZED (SELECT a, b FROM t) SELECT row_to_json(s)::text FROM s",
         "SELECT id, to_jsonb(u) FROM t LEFT JOIN u ON c = id",
-        "SELECT t.tableoid, name, count(*) FROM t JOIN u USING (a) GROUP BY id, t.tableoid",
+        "SELECT t.tableoid AS heap, name, count(*) FROM t JOIN u USING (a) GROUP BY id, t.tableoid",
         "SELECT to_jsonb(f) FROM t, split(id) f",
         "SELECT (split(id)).* FROM t",
         "SELECT to_jsonb(v) FROM (VALUES (1, 'a'), (2, 'b')) v(n, s)",
@@ -103,6 +113,17 @@ QUERIES = {
         "SELECT id, ARRAY(SELECT generate_series(id, 1, -3)) FROM t",
         "SELECT x.* FROM t, XMLTABLE('/r' PASSING xmlelement(name r, xmlforest(name, b))"
         " COLUMNS n FOR ORDINALITY, name text, b int) x",
+    ],
+    "functions that read tables": [
+        "SELECT id, best(a), best(bonus => id, key => others(b) % 3) AS named, others(a) FROM t",
+        "SELECT id FROM t WHERE is_known(a) AND is_past(date '1000-01-01' + b * 500000)",
+        "SELECT id, is_past(d) FROM (SELECT id, date '1000-01-01' + b * 500000 FROM t) s(id, d)",
+        "SELECT best(a) + 1 AS top, others(max(b)), sum(best(b)) FROM t GROUP BY best(a)",
+        "SELECT t.id, c.label, to_jsonb(c) FROM t LEFT JOIN children(t.id) c ON true",
+        "SELECT id, (SELECT max(best(t.a, c)) FROM u), others((SELECT min(c) FROM u WHERE c > id))"
+        " FROM t",
+        "SELECT id, c FROM t FULL JOIN u ON others(t.a) = c",
+        "SELECT id, x FROM t, best(a) x",
     ],
     "windows": [
         "SELECT row_number() OVER w - count(*) OVER (w ROWS UNBOUNDED PRECEDING) AS gap,"
@@ -148,6 +169,8 @@ def test_stored_rows_follow_changes(db, queries):
 @pytest.mark.parametrize("query, construct", [
     ("WITH RECURSIVE r(n) AS (SELECT max(id) FROM t UNION ALL SELECT n + 1 FROM r)"
      " SELECT n FROM r LIMIT 3", "over a recursive query"),
+    ("SELECT id, height(id) FROM t", "function height"),
+    ("SELECT others(rank() OVER (ORDER BY id)) FROM t", "function others"),
     ("SELECT words, count(*) FROM u GROUP BY words", "no hash function"),
     ("SELECT DISTINCT ARRAY[a::money] FROM u", "no hash function"),
 ])
@@ -176,3 +199,36 @@ def test_a_runaway_recursion_fails_alone_and_heals(db):
     db.assert_stored_equals_query("bystander")
     db.execute("DELETE FROM node WHERE id = parent")
     db.assert_stored_equals_query("runaway")
+
+
+def nested(depth, innermost, around):
+    query = innermost
+    for level in range(depth):
+        query = around.format(query=query, level=level)
+    return query
+
+
+LARGE_QUERIES = {
+    "columns": "SELECT " + ", ".join(f"sum(id + {n}) AS c{n}" for n in range(1000)) + " FROM t",
+    "joins": "SELECT count(*), sum(j39.b) FROM t j0" + "".join(
+        f" LEFT JOIN t j{n} ON j{n}.id = j{n - 1}.a + 1" for n in range(1, 40)),
+    "branches": " UNION ALL ".join(f"SELECT id + {n} FROM t WHERE b = {n % 3}" for n in range(300)),
+    "subqueries": "SELECT " + ", ".join(
+        f"(SELECT max(c) FROM u WHERE u.a = t.id - {n}) AS c{n}" for n in range(100)) + " FROM t",
+    "guarded subqueries": "SELECT CASE " + " ".join(
+        f"WHEN (SELECT max(c / t.id) FROM u) = {n} THEN {n}" for n in range(60)) + " END FROM t",
+    "correlation": "SELECT (" + nested(
+        25, "SELECT max(c) FROM u WHERE a = t.a",
+        "SELECT max(c) + ({query}) FROM u u{level} WHERE a = t.b") + ") FROM t",
+    "full joins": nested(25, "SELECT id FROM t",
+                         "SELECT id FROM ({query}) s FULL JOIN t USING (id)"),
+    "shared results": "WITH w0 AS (SELECT a, b FROM t), " + ", ".join(
+        f"w{n + 1} AS (TABLE w{n} UNION SELECT b, a FROM w{n})" for n in range(40)) + " TABLE w40",
+    "grouping sets": "SELECT count(*) FROM t GROUP BY CUBE (id, a, b, name, doc, -id, -a, -b)",
+}
+
+
+@pytest.mark.parametrize("query", LARGE_QUERIES.values(), ids=LARGE_QUERIES)
+def test_wide_and_deep_queries(db, query):
+    db.execute(TABLES)
+    check_steps(db, [query], CHANGES[:3])

@@ -122,7 +122,7 @@ Measurement measure(Oid view, BlockNumber steps) {
 
 Digest digest_of_query(Oid view) {
   Digest digest;
-  for (const auto& [row, weight] : eval::query_rows(inputs_of(view), 0)) digest.add(row, weight);
+  eval::query_rows(inputs_of(view), 0, [&](engine::Row row) { digest.add(row, 1); });
   return digest;
 }
 

@@ -7,13 +7,7 @@
 namespace live_views::plan {
 
 /// `compile`, unless the query has inputs that no operator can follow.
-inline engine::OperatorPtr compile_view(const catalog::Inputs& inputs,
-                                        const std::shared_ptr<engine::Context>& context) {
-  if (inputs.opaque_function != nullptr) {
-    throw eval::NotIncremental(std::string("function ") + inputs.opaque_function +
-                               ", which reads a table or the clock");
-  }
-  return compile(inputs.query, context);
-}
+engine::OperatorPtr compile_view(const catalog::Inputs& inputs,
+                                 const std::shared_ptr<engine::Context>& context);
 
 }  // namespace live_views::plan

@@ -15,7 +15,7 @@ from .runner import Runner
 from .scenario import VIEWS, generate
 from .shrink import Shrinker
 
-SEEDS_PER_SERVER = 50
+SEEDS_PER_SERVER = 25
 
 
 def run_seeds(installation, options, seeds):
@@ -23,7 +23,7 @@ def run_seeds(installation, options, seeds):
     with temporary_server(TEST_SETTINGS, installation) as server, temporary_database(server) as db:
         runner = Runner(db, options.timeout)
         for seed in seeds:
-            steps = generate(seed)
+            steps = generate(seed, options.bundle if seed % 5 else 1)
             outcome = runner.run(steps)
             counts += outcome.counts + Counter(f"FAILED {f.kind}" for f in outcome.failures)
             for failure in {f.kind: f for f in reversed(outcome.failures)}.values():
@@ -36,8 +36,10 @@ def run_seeds(installation, options, seeds):
 
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m random_sql", description=__doc__)
-    parser.add_argument("first", type=int, help=f"the first seed; each makes {VIEWS} queries")
+    parser.add_argument("first", type=int, help=f"the first seed; each makes {VIEWS} views")
     parser.add_argument("end", type=int, help="the seed to stop before")
+    parser.add_argument("--bundle", type=int, default=5,
+                        help="queries in each view of most seeds; every fifth seed has one")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="servers to run at once")
     parser.add_argument("--shrink", type=float, default=30, help="seconds to spend on a failure")
     parser.add_argument("--timeout", default="60s", help="how long to wait for a view")

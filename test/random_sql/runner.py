@@ -94,8 +94,9 @@ class Runner:
             case Execute(sql):
                 if isinstance(error := self._attempt(str(sql)), Error):
                     raise InvalidScenario(f"{error.message}\n{sql}")
-            case CreateView(name, sql):
+            case CreateView(name, sql, queries):
                 self._create(name, str(sql))
+                self._outcome.counts["queries"] += queries if name in self._views else 0
             case DropView(name) if self._views.pop(name, None):
                 self._db.connection.execute(f"DROP LIVE VIEW {name}", prepare=False)
             case Check():
@@ -117,7 +118,6 @@ class Runner:
         error = self._attempt(f"CREATE LIVE VIEW {name} AS {query}")
         if not isinstance(error, Error):
             self._views[name] = query
-            self._outcome.counts["queries"] += 1
         elif self._attempt(f"CREATE MATERIALIZED VIEW {name} AS {query}") != error:
             self._outcome.failures.append(Failure(f"refused {error.sqlstate}", name, error.message))
         elif error.sqlstate.startswith((*DATA_ERRORS, *PLANNER_REFUSALS, UNDEFINED_TABLE)):
@@ -128,14 +128,14 @@ class Runner:
     def _check(self):
         # One view is read afresh before anything has waited.
         for name in list(self._views)[-1:]:
-            self._compare("fresh read", name, self._fresh_rows(name))
+            self._compare_fresh_read(name)
         for name in list(self._views):
             waited = self._attempt(f"SELECT live_views.wait('{name}', '{self._timeout}')")
             if isinstance(waited, Error) and waited.sqlstate.startswith("57"):
                 raise TimeoutError(name, waited.message)
             if isinstance(waited, Error):
                 if self._compare("wait", name, waited):
-                    self._compare("fresh read", name, self._fresh_rows(name))
+                    self._compare_fresh_read(name)
             else:
                 self._compare("stored rows", name, self._rows(f"TABLE {name}"))
         recomputed = self._db.rows("SELECT view::text FROM live_views.status WHERE NOT incremental")
@@ -143,9 +143,10 @@ class Runner:
             if name in self._views and name not in self._failing:
                 self._fail("not incremental", name, str(self._db.status(name)))
 
-    def _fresh_rows(self, name):
+    def _compare_fresh_read(self, name):
+        # The query may read other live views, whose stored rows can still be behind.
         with self._db.setting("live_views.max_staleness", 0):
-            return self._rows(f"TABLE {name}")
+            self._compare("fresh read", name, self._rows(f"TABLE {name}"))
 
     def _compare(self, what, name, actual):
         expected = self._rows(self._views[name])

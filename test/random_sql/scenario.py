@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .queries import Queries
 from .scope import Relation, Scope
 from .tables import Table, transaction
-from .tree import Sql
+from .tree import Sql, droppable
 from .types import DEFINITIONS
 
 VIEWS = 50
@@ -22,6 +22,7 @@ class Execute:
 class CreateView:
     name: str
     sql: Sql
+    queries: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +34,21 @@ class Check:
     """Compares every view with its query."""
 
 
-def _view(rng, name, relations, tables):
-    queries = Queries(rng, budget=rng.choice([0, 1, 1, 2, 2, 3, 3, 4, 5]))
+def _view(rng, name, relations, tables, bundle):
+    def queries():
+        return Queries(rng, budget=rng.choice([0, 1, 1, 2, 2, 3, 3, 4, 5]))
+
     if rng.random() < 0.05:
-        return CreateView(name, queries.failing_query(Scope(relations), rng.choice(tables).name))
-    return CreateView(name, queries.query(Scope(relations)).sql)
+        return CreateView(name, queries().failing_query(Scope(relations), rng.choice(tables).name))
+    if bundle == 1:
+        return CreateView(name, queries().query(Scope(relations)).sql)
+    branches = [Sql(f"SELECT {number} AS query, ROW(result.*)::text FROM (",
+                    queries().query(Scope(relations)).sql, ") result") for number in range(bundle)]
+    return CreateView(name, droppable(branches, " UNION ALL "), bundle)
 
 
-def generate(seed):
+def generate(seed, bundle=1):
+    """Making a view costs more than checking a query, so a view may hold a bundle of them."""
     rng = random.Random(seed)
     tables = [Table(rng, f"t{number}") for number in range(rng.randint(2, 4))]
     steps = [Execute(Sql(definition)) for definition in DEFINITIONS]
@@ -54,7 +62,7 @@ def generate(seed):
                      else CreateView(name, query.sql))
         relations = [*relations, Relation(name, query.columns)]
 
-    views = [_view(rng, f"v{number}", relations, tables) for number in range(VIEWS - 2)]
+    views = [_view(rng, f"v{number}", relations, tables, bundle) for number in range(VIEWS - 2)]
     # Some come and go later, among operators that other views already share.
     early, late = views[:-5], views[-5:]
     steps += [*early, Check()]
