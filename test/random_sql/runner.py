@@ -74,7 +74,8 @@ class Runner:
             with contextlib.suppress(psycopg.OperationalError):
                 self._db.reconnect()
                 self._db.execute("DROP SCHEMA IF EXISTS scenario CASCADE; CREATE SCHEMA scenario;"
-                                 "SET search_path = scenario; SET live_views.max_staleness = -1")
+                                 "SET search_path = scenario; SET live_views.max_staleness = -1;"
+                                 "SET max_parallel_workers_per_gather = 0")
                 self._db.connection.prepare_threshold = 0
                 self._db.connection.prepared_max = 1000
                 return True

@@ -34,7 +34,12 @@ class Table:
             statements.append(Sql(f"CREATE INDEX ON {name} ({rng.choice(['a', 'b', 'b, a'])})"))
         if rng.random() < 0.9:
             statements.append(self.insert(rng.randint(3, 10)))
-        if rng.random() < 0.5:
+        if rng.random() < 0.3:
+            # A table that seems too large to copy is joined through its own indexes.
+            statements += [Sql(f"CREATE INDEX ON {name} ({column})") for column in "ab"]
+            statements.append(Sql("UPDATE pg_class SET relpages = 1, reltuples = 1e7"
+                                  f" WHERE oid = '{name}'::regclass AND relkind = 'r'"))
+        elif rng.random() < 0.5:
             statements.append(Sql(f"ANALYZE {name}"))
         return statements
 
