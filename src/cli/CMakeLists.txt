@@ -2,8 +2,9 @@ find_program(PG_CONFIG pg_config REQUIRED)
 execute_process(COMMAND ${PG_CONFIG} --includedir --libdir
                 OUTPUT_VARIABLE PG_FOLDERS OUTPUT_STRIP_TRAILING_WHITESPACE)
 string(REPLACE "\n" ";" PG_FOLDERS "${PG_FOLDERS}")
-find_path(LIBPQ_HEADERS libpq-fe.h HINTS ${PG_FOLDERS} REQUIRED)
-find_library(LIBPQ pq HINTS ${PG_FOLDERS} REQUIRED)
+# The system's libpq comes first: the folder of another would hide the system's other libraries.
+find_path(LIBPQ_HEADERS libpq-fe.h PATHS ${PG_FOLDERS} PATH_SUFFIXES postgresql REQUIRED)
+find_library(LIBPQ pq PATHS ${PG_FOLDERS} REQUIRED)
 
 # What every subcommand builds on.
 file(GLOB CLIENT_SOURCES CONFIGURE_DEPENDS client/*.cpp)
