@@ -104,6 +104,12 @@ QUERIES = {
         "SELECT x.c, y.c AS d FROM u x FULL JOIN u y ON x.words = y.words",
         "SELECT count(DISTINCT words), count(DISTINCT (a, c)) AS pairs FROM u",
     ],
+    "keys": [
+        "SELECT id, c FROM t JOIN u ON round(t.a, t.b) = round(u.a, c % 3)",
+        "SELECT id, c FROM t FULL JOIN u ON rpad(t.a::text, b + 1)::bpchar = u.a::char(2)",
+        "SELECT id FROM t WHERE NOT EXISTS"
+        " (SELECT FROM u WHERE round(t.a, t.b) IS NOT DISTINCT FROM u.a * 1.0 AND c > id)",
+    ],
     "nested data": [
         "SELECT id, r.* FROM t, jsonb_to_recordset(doc -> 'l') r(x int)",
         "SELECT id, jsonb_path_query(doc, '$.l[*].x'), generate_series(1, b) FROM t",
@@ -164,6 +170,24 @@ QUERIES = {
 def test_stored_rows_follow_changes(db, queries):
     db.execute(TABLES)
     check_steps(db, queries, CHANGES)
+
+
+@pytest.mark.parametrize("kind, element", [
+    ("int4range", "{}"), ("int8range", "{}::bigint"), ("numrange", "{} * 1.5"),
+    ("daterange", "date '2000-01-01' + {}"), ("tstzrange", "to_timestamp({})"),
+    ("tsrange", "timestamp '2000-01-01' + {} * interval '1 s'")])
+def test_range_types_join_without_a_scan(db, kind, element):
+    ends = ", ".join(element.format(end) for end in ("nullif(i, 3)", "nullif(i + i % 3, 7)"))
+    rows = f"""INSERT INTO spans SELECT i, {element.format("nullif(i, 5)")}, CASE WHEN i <> 8
+               THEN {kind}({ends}, (ARRAY['[)', '[]', '(]', '()'])[i % 4 + 1]) END FROM"""
+    db.execute(f"CREATE TABLE spans AS SELECT 0 AS id, {element.format(0)} AS at, NULL::{kind} r")
+    conditions = ["x.r && y.r", "x.r @> y.r", "x.r <@ y.r", "x.r @> y.at", "x.at <@ y.r"]
+    queries = [f"SELECT x.id, y.id AS other FROM spans x LEFT JOIN spans y ON {condition}"
+               for condition in conditions]
+    check_steps(db, queries, [f"{rows} generate_series(1, 14) i", "DELETE FROM spans WHERE id > 9",
+                              f"{rows} generate_series(0, 3) i"])
+    for number in range(len(queries)):
+        assert "Range Join" in db.value(f"SELECT live_views.explain('stepped_{number}', 'text')")
 
 
 @pytest.mark.parametrize("query, construct", [

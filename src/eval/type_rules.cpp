@@ -254,6 +254,12 @@ bool equality_is_identity(Oid equality, Oid collation) {
   return is_integer_equality(function) || std::ranges::count(kFunctions, function) > 0;
 }
 
+Oid canonical_form(Oid equality, Oid collation) {
+  const Oid function = function_of(equality);
+  if (function == F_BPCHAREQ && is_deterministic(collation)) return F_TEXT_BPCHAR;
+  return function == F_NUMERIC_EQ ? F_TRIM_SCALE : InvalidOid;
+}
+
 engine::GroupColumn group_column(std::size_t column, Oid type, Oid equality, Oid collation) {
   if (equality_is_identity(equality, collation)) return {column};
   const Oid function = function_of(equality);

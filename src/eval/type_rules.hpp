@@ -10,6 +10,9 @@ namespace live_views::eval {
 /// Whether the equality operator holds exactly between values that are identical in the engine.
 bool equality_is_identity(Oid equality, Oid collation);
 
+/// A function that makes equal values identical, or invalid if none is known.
+Oid canonical_form(Oid equality, Oid collation);
+
 engine::GroupColumn group_column(std::size_t column, Oid type, Oid equality, Oid collation);
 
 /// `ordering` is the `<` or `>` operator of a btree family.

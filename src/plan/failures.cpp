@@ -16,8 +16,9 @@ bool is_harmless_function(Oid function) {
 }
 
 bool is_harmless_operator(Oid operator_id, const List* operands) {
-  constexpr std::array<std::string_view, 16> kNames = {
-      "=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "||", "~~", "!~~", "->", "->>", "@>", "&&"};
+  constexpr std::array<std::string_view, 17> kNames = {
+      "=",  "<>", "<",   "<=", ">",   ">=", "+",  "-", "*",
+      "||", "~~", "!~~", "->", "->>", "@>", "<@", "&&"};
   const std::string_view name = pg::call([&] { return get_opname(operator_id); });
   // A division by the constant zero fails for every row.
   if (name == "/" || name == "%") return IsA(llast(operands), Const);

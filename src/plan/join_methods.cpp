@@ -1,7 +1,9 @@
 #include "plan/join_methods.hpp"
 
+#include "eval/type_rules.hpp"
 #include "plan/algebra.hpp"
 #include "plan/failures.hpp"
+#include "plan/ranges.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -62,8 +64,7 @@ class JoinPlanner {
     const auto* test = NODE_AS(OpExpr, condition);
     const std::optional<Operands> operands = split(test);
     const bool is_one_sided = reads_only(condition, left_) || reads_only(condition, right_);
-    if (operands && !is_one_sided && eval::is_identity(test))
-      return add_key(operands->left, operands->right);
+    if (operands && !is_one_sided && add_exact_key(test, *operands)) return;
     // Keys and bounds are computed for all rows, and a condition only for those whose keys match.
     if (!join_.keys.empty() && may_fail(condition)) return join_.conditions.push_back(condition);
     // An outer join cannot filter by a condition on one side, but can use its result as a key.
@@ -80,11 +81,20 @@ class JoinPlanner {
     const auto* test = NODE_AS(DistinctExpr, linitial(negated->args));
     const std::optional<Operands> operands = split(test);
     if (!operands) return false;
+    if (add_exact_key(test, *operands, true)) return true;
+    add_hashed_key(test, *operands, true);
+    return false;
+  }
+
+  /// Where the key says all that the condition does, if need be by a canonical form of its values.
+  bool add_exact_key(const OpExpr* test, Operands operands, bool matches_null = false) {
     if (!eval::is_identity(test)) {
-      add_hashed_key(test, *operands, true);
-      return false;
+      const Oid canonical = eval::canonical_form(test->opno, test->inputcollid);
+      if (!OidIsValid(canonical)) return false;
+      operands.left = call_function(canonical, {operands.left});
+      operands.right = call_function(canonical, {operands.right});
     }
-    add_key(operands->left, operands->right, true);
+    add_key(operands.left, operands.right, matches_null);
     return true;
   }
 
@@ -104,6 +114,12 @@ class JoinPlanner {
   }
 
   void note_inequalities(const OpExpr* test, Operands operands) {
+    if (const auto overlap = implied_overlap(test, operands.left, operands.right)) {
+      const auto [left, right, at_most] = *overlap;
+      inequalities_.push_back({nullptr, {left.low, right.high, false}, at_most});
+      inequalities_.push_back({nullptr, {left.high, right.low, false}, at_most.commuted()});
+      return;
+    }
     std::optional<eval::Comparison> comparison = eval::Comparison::of(test);
     if (!comparison || comparison->comparator == Comparator::unequal) return;
     if (operands.swapped) comparison = comparison->commuted();
