@@ -131,6 +131,19 @@ def test_a_rerun_takes_only_what_is_new(db, program, tmp_path):
     assert "line 5: the line has grown" in program.fails(*arguments, "--upsert")
 
 
+def test_content_that_comes_again_is_loaded_again(db, program, tmp_path):
+    db.execute("CREATE TABLE keyed (k int PRIMARY KEY, v text); CREATE TABLE days (LIKE keyed)")
+    for day, value in enumerate(["a", "bb", "a", "bb"]):
+        path = tmp_path / "settings.csv"
+        path.write_text(f"k,v\n1,{value}\n")
+        program.succeeds("source", "file", path, "--into", "keyed", "--upsert")
+        assert db.rows("TABLE keyed") == [(1, value)]
+        path = path.rename(tmp_path / f"day{day}.csv")
+        program.succeeds("source", "file", tmp_path, "--into", "days")
+        path.unlink()
+    assert db.rows("SELECT v FROM days") == [("a",), ("bb",), ("a",), ("bb",)]
+
+
 def rename(path, number):
     path.rename(f"{path}.{number}")
 
@@ -146,18 +159,30 @@ def compress(path, number):
 
 
 @pytest.mark.parametrize("rotate", [rename, copy_and_truncate, compress])
-def test_rotations_between_runs_lose_nothing(db, program, tmp_path, rotate):
-    path = tmp_path / "app.log"
-    save(tmp_path / "app.log.9", "from before the first run\n")
+@pytest.mark.parametrize("given", ["app.txt", "."])
+def test_rotations_between_runs_lose_nothing(db, program, tmp_path, rotate, given):
+    path = tmp_path / "app.txt"
+    if given != ".":
+        save(tmp_path / "app.txt.9", "from before the first run\n")
     append(path, "1\n")
-    program.succeeds("source", "file", path, "--into", "t")
+    program.succeeds("source", "file", tmp_path / given, "--into", "t")
     for number in (2, 3):
         append(path, f"{number}\n")
         rotate(path, number)
     append(path, "4\n")
     for _ in range(2):
-        program.succeeds("source", "file", path, "--into", "t")
+        program.succeeds("source", "file", tmp_path / given, "--into", "t")
     assert db.rows("SELECT line::int FROM t ORDER BY 1") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_copy_that_the_log_has_outgrown_is_not_loaded(db, program, tmp_path):
+    path = tmp_path / "app.log"
+    for step in [lambda: append(path, "1\n"),
+                 lambda: (shutil.copy(path, f"{path}.1"), append(path, "2\n")),
+                 lambda: path.write_text("3\n"), lambda: None]:
+        step()
+        program.succeeds("source", "file", path, "--into", "t")
+    assert db.rows("TABLE t") == [("1",), ("2",), ("3",)]
 
 
 def test_a_directory_is_followed(db, program, tmp_path):

@@ -19,7 +19,7 @@ bool is_about_a_row(const cli::DatabaseError& error) {
 
 std::string describe_row_error(const cli::DatabaseError& error, std::string_view full_message) {
   std::string cause = error.what();
-  if (error.sqlstate() == "22021")
+  if (error.sqlstate() == "22021" && !cause.ends_with("0x00"))
     cause += "\nHINT: Text must be UTF-8 unless --encoding names another.";
   std::size_t context = full_message.rfind("COPY ");
   std::size_t column = full_message.find(", column ", context);

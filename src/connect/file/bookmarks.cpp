@@ -14,6 +14,8 @@ Bookmarks::Bookmarks(Source& source) : source_(source) {
     bookmark.checksum = detail["checksum"].integer();
     bookmark.first = detail["first"].integer();
     bookmark.ends_mid_line = detail["ends_mid_line"].integer() != 0;
+    bookmark.identity = detail["identity"].text;
+    bookmark.modified = detail["modified"].integer();
     bookmark.version = detail["version"].text;
     by_first_.emplace(bookmark.first, path);
     since = detail["since"].integer();
@@ -43,21 +45,15 @@ void Bookmarks::set(const std::string& path, const Bookmark& bookmark) {
                                      ",\"checksum\":", format_number(bookmark.checksum),
                                      ",\"first\":", format_number(bookmark.first),
                                      ",\"ends_mid_line\":", bookmark.ends_mid_line ? "1" : "0",
+                                     ",\"identity\":", json_string(bookmark.identity),
+                                     ",\"modified\":", format_number(bookmark.modified),
                                      ",\"version\":", json_string(bookmark.version),
                                      ",\"since\":", format_number(since.value_or(0)), "}")});
 }
 
-void Bookmarks::move(const std::string& from, const std::string& to) {
-  Bookmark bookmark = by_path_.at(from);
-  bookmark.version.clear();
-  erase(from);
-  set(to, bookmark);
-}
-
 void Bookmarks::set_aside(const std::string& path) {
-  if (const Bookmark* bookmark = find(path)) {
-    move(path, concat(path, " (replaced, ", format_number(bookmark->checksum), ")"));
-  }
+  if (const Bookmark* bookmark = find(path)) set(aside(path), *bookmark);
+  erase(path);
 }
 
 void Bookmarks::erase(const std::string& path) {

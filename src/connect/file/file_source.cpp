@@ -29,7 +29,7 @@ struct OpenFile {
   Content content;
   std::optional<Layout> layout;
   Bookmark bookmark;
-  bool is_copy = false;  // and so worth another look, once its original has gone
+  std::optional<StoredFile> original = {};  // if it is a copy
 };
 
 class FileSource {
@@ -77,10 +77,19 @@ class FileSource {
     StoredFile file;
     std::int64_t held = 0;  // bytes that wait for the rest of their record
     bool is_settled = true;
+    std::optional<StoredFile> original = {};  // A copy gets another look when this changes.
   };
+
+  const StoredFile* find_listed(const std::string& path) const {
+    auto found = std::ranges::find(files_, path, &StoredFile::path);
+    return found == files_.end() ? nullptr : &*found;
+  }
 
   bool is_unchanged(const StoredFile& file) const {
     if (auto seen = seen_.find(file.path); seen != seen_.end()) {
+      const std::optional<StoredFile>& original = seen->second.original;
+      const StoredFile* listed = original ? find_listed(original->path) : nullptr;
+      if (original && (!listed || listed->version() != original->version())) return false;
       return seen->second.is_settled && seen->second.file.version() == file.version();
     }
     const Bookmark* bookmark = bookmarks_.find(file.path);
@@ -100,6 +109,11 @@ class FileSource {
   }
 
   void read(const StoredFile& stored) {
+    if (cli::printable(stored.path) != stored.path) {
+      throw std::runtime_error(
+          "the name " + stored.path +
+          " is not printable UTF-8\nHINT: Rename the file, or leave it out with --pattern.");
+    }
     bool may_be_growing = store_.shows_partial_files();
     // A second look, if the first ends within a record, may take the file's end for the record's.
     Seen seen = read(stored, !may_be_growing);
@@ -135,7 +149,7 @@ class FileSource {
       if (!stored.is_asked_for && !is_recent(stored)) return {stored};
       throw RecordRefused(stored.path + ": " + error.what());
     }
-    if (!go_to_bookmark(file)) return {stored, 0, !file.is_copy};
+    if (!go_to_bookmark(file)) return {stored, 0, true, file.original};
     return {stored, load_records(file, is_complete)};
   }
 
@@ -185,12 +199,41 @@ class FileSource {
 
   /// Whether the file that has the path now is still the one that was read there.
   bool is_in_place(const std::string& path) {
-    auto file = std::ranges::find(files_, path, &StoredFile::path);
-    if (file == files_.end()) return false;
+    const StoredFile* file = find_listed(path);
+    if (!file) return false;
     const Bookmark& bookmark = *bookmarks_.find(path);
-    if (!store_.shows_partial_files() && bookmark.version == file->version()) return true;
+
     Content content = open(*file);
     return continues(content, bookmark);
+  }
+
+  enum class Kinship { kNone, kCopy, kMoved };
+
+  /// What the file is to the one that was read at `path`, which starts with the same record.
+  Kinship compare(OpenFile& file, const std::string& path) {
+    const StoredFile& stored = file.stored;
+    const Bookmark& bookmark = *bookmarks_.find(path);
+    bool is_named_after_it =
+        stored.path.starts_with(path) && (stored.is_rotated || stored.path == path + ".gz");
+    // Equal content is not enough: today's file may well be the same as yesterday's.
+    bool may_have_moved =
+        store_.shows_partial_files() &&
+        (is_named_after_it || stored.is_rotated || stored.modified == bookmark.modified ||
+         (stored.identity == bookmark.identity && stored.size > bookmark.offset));
+    if (!may_have_moved) return Kinship::kNone;
+    bool is_continued = continues(file.content, bookmark);
+    if (!is_continued && !is_named_after_it) return Kinship::kNone;
+    if (is_in_place(path)) {
+      // A log is copied, or compressed, before the original goes.
+      if (is_named_after_it) file.original = *find_listed(path);
+      return is_named_after_it ? Kinship::kCopy : Kinship::kNone;
+    }
+    if (is_continued) return Kinship::kMoved;
+    // The original grew, and was read, between the copy and the truncation.
+    if (file.content.offset() >= bookmark.offset || stored.modified > bookmark.modified)
+      return Kinship::kNone;
+    save(file, true);
+    return Kinship::kCopy;
   }
 
   /// Moves the content to where reading must go on. Returns false if the file is not to be read.
@@ -206,25 +249,16 @@ class FileSource {
       return true;
     }
     for (const std::string& path : bookmarks_.paths_starting_with(file.bookmark.first)) {
-      if (path == stored.path) continue;
-      bool is_named_after_it =
-          stored.path.starts_with(path) && (stored.is_rotated || stored.path.ends_with(".gz"));
-      bool is_continued = continues(file.content, *bookmarks_.find(path));
-      if (!is_continued && !is_named_after_it) continue;
-      if (is_in_place(path)) {
-        if (!is_named_after_it) continue;
-        // A log is copied, or compressed, before the original goes.
-        file.is_copy = true;
-        return false;
-      }
-      if (is_continued) {
-        file.bookmark = *bookmarks_.find(path);
-        bookmarks_.set_aside(stored.path);
-        bookmarks_.move(path, stored.path);
-        return true;
-      }
-      // The original grew, and was read, between the copy and the truncation.
-      if (stored.is_rotated && file.content.offset() < bookmarks_.find(path)->offset) return false;
+      // An upserted file that returns to its earlier content must be applied again.
+      if (path == stored.path || (reader_.is_keyed() && path == Bookmarks::aside(stored.path)))
+        continue;
+      Kinship kinship = compare(file, path);
+      if (kinship == Kinship::kCopy) return false;
+      if (kinship == Kinship::kNone) continue;
+      file.bookmark = *bookmarks_.find(path);
+      bookmarks_.erase(path);
+      bookmarks_.set_aside(stored.path);
+      return true;
     }
     if (!stored.is_asked_for && !is_recent(stored)) return false;
     if (starts_alike && !reader_.is_keyed() && file.layout->format() != Format::kText) {
@@ -256,6 +290,8 @@ class FileSource {
   void save(OpenFile& file, bool is_at_end) {
     file.bookmark.offset = file.content.offset();
     file.bookmark.checksum = file.content.checksum();
+    file.bookmark.identity = file.stored.identity;
+    file.bookmark.modified = file.stored.modified;
     file.bookmark.version = is_at_end ? file.stored.version() : "";
     bookmarks_.set(file.stored.path, file.bookmark);
   }

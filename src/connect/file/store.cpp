@@ -14,6 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kRotationCharacters = "0123456789.-_T";
+
 [[noreturn]] void fail_on_file(const std::string& path) {
   throw std::system_error(errno, std::generic_category(), "could not read \"" + path + '"');
 }
@@ -24,7 +26,14 @@ std::string identity_of(const struct stat& status) { return format_number(status
 bool is_rotation_suffix(std::string_view suffix) {
   if (suffix.ends_with(".gz")) suffix.remove_suffix(3);
   return suffix.size() > 1 && !is_digit(suffix[0]) && is_digit(suffix[1]) &&
-         suffix.find_first_not_of("0123456789.-_T") == suffix.npos;
+         suffix.find_first_not_of(kRotationCharacters) == suffix.npos;
+}
+
+/// Such as app.log-20240105 and syslog.1, but not part-0001.
+bool is_rotated_name(std::string_view name) {
+  if (name.ends_with(".gz")) name.remove_suffix(3);
+  std::size_t suffix = name.find_last_not_of(kRotationCharacters) + 1;
+  return is_rotation_suffix(name.substr(suffix)) && name.find('.') <= suffix;
 }
 
 class LocalStore final : public Store {
@@ -72,8 +81,7 @@ class LocalStore final : public Store {
       if (is_temporary_name(name)) {
         entry.disable_recursion_pending();
       } else if (auto file = describe(entry->path())) {
-        std::size_t log = name.find(".log");
-        file->is_rotated = log != name.npos && is_rotation_suffix(name.substr(log + 4));
+        file->is_rotated = is_rotated_name(name);
         files.push_back(std::move(*file));
       }
     }
