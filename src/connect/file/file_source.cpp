@@ -43,13 +43,16 @@ class FileSource {
         pattern_(arguments.value("pattern").value_or("*")),
         follows_(arguments.has("follow")) {}
 
-  /// Returns how many files there are.
-  std::size_t read_all() {
+  std::size_t count() const { return files_.size(); }
+
+  void read_all() {
     files_ = store_.list();
     source_.note_contact();
     std::erase_if(files_, [&](const StoredFile& file) {
       return fnmatch(pattern_.c_str(), file.path.c_str() + file.path.rfind('/') + 1, 0) != 0;
     });
+    listed_.clear();
+    for (const StoredFile& file : files_) listed_[file.path] = &file;
     unread_ = 0;
     for (const StoredFile& file : files_) unread_ += unread_bytes(file);
     for (const StoredFile& file : files_) {
@@ -68,7 +71,6 @@ class FileSource {
     }
     seen_ = std::move(still_there);
     source_.commit(held);
-    return files_.size();
   }
 
  private:
@@ -81,8 +83,8 @@ class FileSource {
   };
 
   const StoredFile* find_listed(const std::string& path) const {
-    auto found = std::ranges::find(files_, path, &StoredFile::path);
-    return found == files_.end() ? nullptr : &*found;
+    auto found = listed_.find(path);
+    return found == listed_.end() ? nullptr : found->second;
   }
 
   bool is_unchanged(const StoredFile& file) const {
@@ -221,11 +223,14 @@ class FileSource {
         (is_named_after_it || stored.is_rotated || stored.modified == bookmark.modified ||
          (stored.identity == bookmark.identity && stored.size > bookmark.offset));
     if (!may_have_moved) return Kinship::kNone;
+    const StoredFile* listed = find_listed(path);
+    if (!is_named_after_it && listed && listed->version() == bookmark.version)
+      return Kinship::kNone;
     bool is_continued = continues(file.content, bookmark);
     if (!is_continued && !is_named_after_it) return Kinship::kNone;
     if (is_in_place(path)) {
       // A log is copied, or compressed, before the original goes.
-      if (is_named_after_it) file.original = *find_listed(path);
+      if (is_named_after_it) file.original = *listed;
       return is_named_after_it ? Kinship::kCopy : Kinship::kNone;
     }
     if (is_continued) return Kinship::kMoved;
@@ -353,6 +358,7 @@ class FileSource {
   std::string pattern_;
   bool follows_;
   std::vector<StoredFile> files_;
+  std::map<std::string, const StoredFile*> listed_;
   std::map<std::string, Seen> seen_;
   std::int64_t unread_ = 0;  // in the files that this pass has yet to open
 };
@@ -371,9 +377,14 @@ std::vector<cli::Option> file_options() {
 int run_file_source(const cli::Arguments& arguments, const std::string& kind, Store& store) {
   return run_source(arguments, {kind, kind, "line", "bytes"}, [&](Source& source) {
     FileSource files(source, arguments, store);
-    for (bool is_first = true;; cli::pause_for(store.polling_period())) {
+    // Looking at each of many files must not keep a processor busy.
+    auto pause = [&] {
+      return std::max(store.polling_period(), cli::Milliseconds(files.count() / 20));
+    };
+    for (bool is_first = true;; cli::pause_for(pause())) {
       try {
-        bool is_empty = files.read_all() == 0;
+        files.read_all();
+        bool is_empty = files.count() == 0;
         std::string absence = "found no file at " + excerpt(arguments.operands()[0]);
         if (is_empty && !arguments.has("follow")) throw std::runtime_error(absence);
         if (!arguments.has("follow")) return;

@@ -282,6 +282,9 @@ class KafkaSource {
       if (partition.next >= 0) source_.set_position(partition.stream, {partition.next, detail});
     }
     source_.commit(behind);
+    // Once its queue has been full, librdkafka before 2.2 fetches no more for a second, unless a
+    // request wakes each broker's thread.
+    if (behind > 10000) client_.find_offsets(partitions_.size(), RD_KAFKA_OFFSET_END);
   }
 
   bool is_done() const { return stops_at_end_ && partitions_at_end_ == partitions_.size(); }
