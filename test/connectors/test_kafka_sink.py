@@ -126,3 +126,9 @@ def test_the_example(db, program, kafka, mysql):
     finally:
         example.terminate()
         example.wait(60)
+
+
+def test_two_sinks_cannot_share_a_subscription(db, program, sink):
+    program.start(*sink)
+    program.wait_until(lambda: db.rows("TABLE live_views.subscriptions"), "the subscription")
+    assert "already running" in program.fails(*sink, "--once")

@@ -189,3 +189,16 @@ def test_kills_under_load_never_show_part_of_a_transaction(db, program, mysql):
     for table in ["debits", "credits"]:
         query = f"SELECT * FROM {table} ORDER BY id"
         assert db.rows(query) == mysql.execute(query)
+
+
+def test_a_row_that_postgresql_refuses_stops_its_whole_transaction(db, program, mysql):
+    mysql.execute("CREATE TABLE t (id int PRIMARY KEY, day date)")
+    program.succeeds(*mysql.source("shop.t", "--once"))
+    mysql.execute("BEGIN", "INSERT INTO t VALUES (1, NULL)",
+                  "INSERT INTO t VALUES (2, '2024-00-00')", "COMMIT")
+    message = program.fails(*mysql.source("shop.t", "--once"))
+    assert f"{mysql.log_position()[0]}, position" in message and "2024-00-00" in message
+    assert db.rows("TABLE t") == []
+    program.succeeds(*mysql.source("shop.t", "--once", "--dead-letter=dead"))
+    assert db.rows("TABLE t") == [(1, None)]
+    assert db.rows("SELECT record FROM dead") == [(b'{"id":"2","day":"2024-00-00"}',)]
