@@ -68,8 +68,9 @@ class Seaweed:
     url = "http://127.0.0.1:8333"
 
     def __init__(self, directory):
-        if [name for _, name in socket.if_nameindex()] != ["lo"]:
-            pytest.skip("`make test-connectors-all` gives SeaweedFS a network of its own")
+        is_isolated = [name for _, name in socket.if_nameindex()] == ["lo"]
+        if not (is_isolated and (TOOLS / "seaweedfs").exists()):
+            pytest.skip("`make test-connectors-all` runs SeaweedFS, in a network of its own")
         (directory / "s3.json").write_text(json.dumps({"identities": [
             {"name": "reader", "actions": ["Read", "List"], "credentials": [
                 dict(zip(["accessKey", "secretKey"], CREDENTIALS.values()))]},

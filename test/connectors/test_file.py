@@ -67,7 +67,7 @@ def test_files_as_people_save_them_read_like_a_clean_one(db, program, tmp_path):
 
 
 def test_other_files_get_a_message_that_names_the_cause(db, program, tmp_path):
-    db.execute(ORDERS)
+    db.execute(f"{ORDERS}; ALTER TABLE t ADD at time")
     for name, content, cause in [
         ("a.csv", CLEAN.replace("2024-02-01", "01/02/2024"), "line 2: column \"day\": the order"),
         ("b.csv", SEMICOLONS.replace("1.234,5", "1.234"), "--decimal"),
@@ -83,6 +83,7 @@ def test_other_files_get_a_message_that_names_the_cause(db, program, tmp_path):
         ("l.jsonl", f"{ONE[:30]}\n{TWO}\n", "line 1: invalid JSON"),
         ("m.jsonl", '{"price": NaN}\n', "line 1: invalid JSON"),
         ("n.jsonl", '{"name": "a", "Name": "b"}\n', "two fields"),
+        ("o.jsonl", '{"at": 123456}\n', "the unit of"),
     ]:
         path = save(tmp_path / name, content)
         assert cause in program.fails("source", "file", path, "--into", "t"), name

@@ -125,6 +125,17 @@ def test_a_lost_log_is_made_up_for(db, program, mysql):
     assert db.rows("TABLE t") == [(2,)]
 
 
+def test_a_widened_column_is_never_rounded(db, program, mysql):
+    mysql.execute("CREATE TABLE t (id int PRIMARY KEY, price decimal(5, 1), at date)")
+    program.succeeds(*mysql.source("shop.t", "--once"))
+    mysql.execute("ALTER TABLE t MODIFY price decimal(9, 3), MODIFY at datetime",
+                  "INSERT INTO t VALUES (1, 1.234, '2024-02-01 12:00')")
+    assert "would round" in program.fails(*mysql.source("shop.t", "--once"))
+    db.execute("ALTER TABLE t ALTER at TYPE timestamp")
+    program.succeeds(*mysql.source("shop.t", "--once"))
+    assert db.rows("TABLE t") == mysql.execute("SELECT * FROM t")
+
+
 def test_what_cannot_be_followed_is_refused(db, program, mysql):
     mysql.execute(
         "CREATE TABLE t (id int PRIMARY KEY, n int)", "CREATE TABLE bag (n int)",

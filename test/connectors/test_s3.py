@@ -47,9 +47,8 @@ def test_a_listing_of_several_pages(db, program, bucket, source):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("bucket", ["real"], indirect=True)
 def test_a_wrong_key_is_refused(program, bucket, source):
-    if not isinstance(bucket, Seaweed):
-        pytest.skip("only a real service checks signatures")
     program.environment["AWS_SECRET_ACCESS_KEY"] = "wrong"
     assert "SignatureDoesNotMatch" in program.fails(*source("a"))
 

@@ -111,6 +111,10 @@ std::optional<std::string_view> respell_scalar(const Spelling& spelling, const F
       return column.family == Column::kInteger ? without_zero_fraction(text) : text;
     case Column::kDate:
     case Column::kTimestamp: return respell_moment(spelling, field, column, scratch);
+    case Column::kTime:
+      if (field.kind != Kind::kNumber) return text;
+      throw BadRecord("the unit of " + excerpt(text) +
+                      " is not known; load it into a column of numbers");
     case Column::kJson:
       return field.kind == Kind::kString && !spelling.debezium ? scratch = json_string(text) : text;
     case Column::kBytes:

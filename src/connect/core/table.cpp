@@ -34,6 +34,7 @@ Column::Family family_of(std::string_view type) {
   if (type == "numeric" || type == "float4" || type == "float8") return Column::kNumber;
   if (type == "date") return Column::kDate;
   if (type == "timestamp" || type == "timestamptz") return Column::kTimestamp;
+  if (type == "time" || type == "timetz" || type == "interval") return Column::kTime;
   if (type == "json" || type == "jsonb") return Column::kJson;
   return type == "bytea" ? Column::kBytes : Column::kOther;
 }

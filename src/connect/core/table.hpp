@@ -6,7 +6,7 @@ namespace live_views::connect {
 
 struct Column {
   /// What decides how a value must be spelled.
-  enum Family { kOther, kText, kInteger, kNumber, kDate, kTimestamp, kJson, kBytes };
+  enum Family { kOther, kText, kInteger, kNumber, kDate, kTimestamp, kTime, kJson, kBytes };
 
   std::string name;
   std::string identifier;

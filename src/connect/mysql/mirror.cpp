@@ -12,6 +12,14 @@ bool is_bit_set(std::string_view bitmap, std::size_t index) {
   return bitmap[index / 8] >> index % 8 & 1;
 }
 
+/// After a column has been widened upstream, other types refuse what they cannot hold.
+bool would_round(std::string_view upstream, std::string_view copy) {
+  bool is_float = copy == "real" || copy == "double precision";
+  return (is_float &&
+          (upstream == "numeric" || (upstream == "double precision" && copy == "real"))) ||
+         (copy == "date" && upstream.starts_with("timestamp"));
+}
+
 }  // namespace
 
 Mirror::Mirror(Source& source, MysqlConnection& control, MysqlTable upstream,
@@ -55,6 +63,12 @@ void Mirror::redefine(MysqlTable upstream) {
                                       excerpt(column.name), " of ", upstream_.label(),
                                       "\nHINT: Add one of type ", column.sql_type,
                                       ", or give --skip-unknown-fields."));
+    }
+    const Column& copy = table.columns[table.index_of(column.name)];
+    if (would_round(column.sql_type, copy.base_type)) {
+      throw std::runtime_error(concat("column ", copy.identifier, " of table ", table.identifier,
+                                      " would round the values of ", upstream_.label(),
+                                      "\nHINT: Change its type to ", column.sql_type, "."));
     }
     copied_.push_back(i);
     if (std::ranges::count(upstream_.key, column.name) > 0) key_.push_back(i);

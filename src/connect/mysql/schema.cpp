@@ -80,7 +80,6 @@ MysqlColumn describe_column(const MysqlConnection::Row& row) {
     if (type.mysql == column.type)
       column.sql_type = column.is_unsigned ? type.if_unsigned : type.sql;
   }
-  if (column.type == "decimal") column.sql_type = concat("numeric(", row[5], ",", row[6], ")");
   if (column.type == "binary") column.padded_size = parse_number(row[4]).value_or(0);
   if (has_labels) column.labels = parse_labels(declaration);
   // The catalog shows a character of four bytes as a question mark.
