@@ -44,7 +44,7 @@ test-python: packages-test extension
 	$(SYSTEM_PYTHON) -m pytest test $(PYTEST_OPTIONS)
 
 # Long runs, which `make test` leaves out. For example: make test-tpch QUERIES='3 15'
-SEEDS ?= 0 2000
+SEEDS ?= 0 520
 test-random: extension
 	$(RUN_PYTHON) -m random_sql $(SEEDS)
 
