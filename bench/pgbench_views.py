@@ -4,16 +4,14 @@ Two servers with default settings take turns: one has the views, and the other h
 """
 
 import argparse
-import re
 import statistics
-import subprocess
-import tempfile
-import time
 from collections.abc import Callable
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 from harness.database import Database, temporary_database
 from harness.server import temporary_installation, temporary_server
+from measuring import (latencies, live_views, pgbench, require_right_rows, seconds_until_fresh,
+                       transactions)
 
 SCALE = 5
 VIEWS = {
@@ -32,43 +30,25 @@ READ = "SELECT abalance FROM account_details WHERE aid = :aid;\n"
 Measure = Callable[[], float]
 
 
-def pgbench(db: Database, *arguments: str, script: str | None = None) -> str:
-    result = subprocess.run(["pgbench", *arguments, *(["--file=-"] if script else [])],
-                            env=db.server.client_environment(db.name), input=script, text=True,
-                            capture_output=True)
-    if result.returncode != 0:
-        raise RuntimeError(f"pgbench failed:\n{result.stderr}")
-    return result.stdout
-
-
-def live_views(db: Database) -> list[str]:
-    return [name for name, in db.rows("SELECT view::text FROM live_views.status")]
-
-
-def seconds_until_fresh(db: Database, action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    for view in live_views(db):
-        db.wait(view, "10min")
-    return time.perf_counter() - started
-
-
 def rate(db: Database, seconds: int, *arguments: str, script: str | None = None) -> float:
     """Transactions a second, counting the time that the views take to catch up."""
-    output: list[str] = []
-    elapsed = seconds_until_fresh(db, lambda: output.append(
-        pgbench(db, "-n", "-M", "prepared", "-T", str(seconds), *arguments, script=script)))
-    [count] = re.findall(r"actually processed: (\d+)", output[0])
-    return int(count) / elapsed
+    counts: list[int] = []
+    elapsed = seconds_until_fresh(
+        db, lambda: counts.append(transactions(db, seconds, *arguments, script=script)))
+    return counts[0] / elapsed
 
 
 def median_milliseconds(db: Database, script: str) -> float:
-    with tempfile.TemporaryDirectory() as directory:
-        pgbench(db, "-n", "-M", "prepared", "-t", "2000", "--log", f"--log-prefix={directory}/log",
-                script=script)
-        [log] = Path(directory).iterdir()
-        microseconds = [int(line.split()[2]) for line in log.read_text().splitlines()]
-    return statistics.median(microseconds) / 1000
+    return statistics.median(latencies(db, script))
+
+
+def slow_read_under_load(db: Database, seconds: int) -> float:
+    """The 99th percentile of one client's reads, with a pause of 2 ms after each."""
+    with ThreadPoolExecutor() as background:
+        writers = background.submit(transactions, db, seconds, "-N", "-c", "4")
+        reads = latencies(db, PICK_ACCOUNT + READ + "\\sleep 2 ms\n", "-T", str(seconds))
+        writers.result()
+    return reads[len(reads) * 99 // 100] - 2
 
 
 def create_views(db: Database, kind: str) -> float:
@@ -132,12 +112,13 @@ def compare(plain: Database, live: Database, rounds: int, seconds: int) -> None:
     comparison.report("one-row update, then a fresh read (median ms)",
                       lambda: median_milliseconds(plain, PICK_ACCOUNT + UPDATE),
                       lambda: median_milliseconds(live, PICK_ACCOUNT + UPDATE + READ))
+    comparison.report("reads beside 4 writers (99th percentile, ms)",
+                      lambda: slow_read_under_load(plain, seconds // 2),
+                      lambda: slow_read_under_load(live, seconds // 2))
     comparison.report("100,000-row update until all views are fresh (s)",
                       lambda: bulk_update(plain), lambda: bulk_update(live))
 
-    for view in VIEWS:
-        live.assert_incremental(view)
-        live.assert_stored_equals_query(view)
+    require_right_rows(live)
     fallbacks = live.value("SELECT sum(fallback_reads) FROM live_views.status")
     print(f"The stored rows equal their queries. Reads that ran the query instead: {fallbacks}.")
 

@@ -41,6 +41,7 @@ class Tables {
   void take_changes(const SnapshotData& snapshot);
   /// Where to put changes of this step. Null if no view reads that file.
   RowRuns* changes_of(pg::FileId file);
+  const std::vector<Table*>& changed() const { return changed_; }
   void end_step();
   /// Stops following the tables that no view holds any longer.
   void release_unused();

@@ -75,6 +75,7 @@ bool View::examine(Step& step) {
   }
   if (!error && must_rebuild_) return examine(step);
   in_doubt_ = false;
+  has_news_ = true;
   stale_ = stale_ || error_.has_value();
   if (!error) return rebuilt;
   discard();
@@ -109,6 +110,7 @@ void View::analyze(const Step& step, bool& rebuilt) {
     if (!same) {
       why_recomputed_.clear();
       dataflow_failed_at_ = 0;
+      timeouts_ = 0;
     }
     rebuilt = true;
     discard();
@@ -158,21 +160,17 @@ void View::feed_tables(Step& step) {
 }
 
 void View::finish(Step& step, const std::vector<View*>& inner_views) {
-  if (is_idle(step, inner_views)) return;
   note_progress();
   const Phase phase = advance(step, inner_views);
   if (retry_at_ != 0) step.step_again_by(retry_at_);
   update_status(step, phase, inner_views);
 }
 
-bool View::is_idle(const Step& step, const std::vector<View*>& inner_views) const {
-  const auto has_news = [&](const View* inner) {
-    return inner->input_at_ == step.number || inner->status_.phase != Phase::live;
-  };
-  return status_.phase == Phase::live && !in_doubt_ && !stale_ &&
-         status_.clock == shared::Clock::none && definition_->refresh_interval() == 0 &&
-         std::ranges::none_of(definition_->tables(), &Table::has_changed) &&
-         std::ranges::none_of(inner_views, has_news);
+bool View::is_at_rest() const {
+  if (in_doubt_ || has_news_ || wants_merge()) return false;
+  if (dormant_) return true;
+  return status_.phase == Phase::live && !stale_ && status_.clock == shared::Clock::none &&
+         definition_->refresh_interval() == 0;
 }
 
 shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
@@ -265,7 +263,7 @@ shared::Phase View::give_up_dataflow(Step& step, const pg::Error& reason) {
   // The server's executor knows no such limits, and would run until the disk is full.
   runs_away_ = ERRCODE_TO_CATEGORY(reason.sqlstate()) == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
   if (runs_away_ || reason.sqlstate() == ERRCODE_QUERY_CANCELED) {
-    rest_until_ = end_of_rest(step.clock);
+    rest_until_ = end_of_rest(step.clock, next_rest_after_error(reason));
     retry_at_ = runs_away_ ? 0 : rest_until_ + kRetryInterval;
     error_ = explain_timeout(reason);
     stale_ = false;
@@ -281,6 +279,13 @@ shared::Phase View::give_up_dataflow(Step& step, const pg::Error& reason) {
   in_doubt_ = must_rebuild_ = true;
   step.step_again_by(step.clock);
   return Phase::starting;
+}
+
+/// Each attempt that runs into the timeout holds up all views for that long.
+int View::next_rest_after_error(const pg::Error& error) {
+  constexpr int kMostDoublings = 6;
+  if (error.sqlstate() != ERRCODE_QUERY_CANCELED) return kRestAfterError;
+  return kRestAfterError << std::min(timeouts_++, kMostDoublings);
 }
 
 void View::store(Step& step) {
@@ -307,7 +312,7 @@ void View::store(Step& step) {
     give_up_dataflow(step, *error);
     return;
   }
-  rest_until_ = error       ? end_of_rest(started, kRestAfterError)
+  rest_until_ = error       ? end_of_rest(started, next_rest_after_error(*error))
                 : recompute ? end_of_rest(started)
                             : 0;
   if (!dataflow_) poll_at_ = started + definition_->refresh_interval();
@@ -390,13 +395,9 @@ void View::update_status(const Step& step, Phase phase, const std::vector<View*>
 
 void View::merge_into(SharedDataflow& shared) { dataflow_->merge_into(shared); }
 
-std::vector<Oid> View::inner_views() const {
-  std::vector<Oid> views;
-  if (!definition_) return views;
-  for (const auto& table : definition_->tables()) {
-    if (table->is_live_view) views.push_back(table->oid);
-  }
-  return views;
+std::span<const std::shared_ptr<Table>> View::tables() const {
+  if (!definition_) return {};
+  return definition_->tables();
 }
 
 const pg::Error* View::error() const {

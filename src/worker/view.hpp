@@ -34,7 +34,10 @@ class View {
                          (dataflow_->is_merged() && !dataflow_->is_loaded()));
   }
   bool wants_merge() const { return dataflow_ && dataflow_->wants_merge(); }
-  std::vector<Oid> inner_views() const;
+  /// It needs no step until the catalogs, its tables or its inner views change.
+  bool is_at_rest() const;
+  bool is_in_doubt() const { return in_doubt_; }
+  std::span<const std::shared_ptr<Table>> tables() const;
   const Dataflow* dataflow() const { return dataflow_.get(); }
   const std::string& why_recomputed() const { return why_recomputed_; }
 
@@ -51,10 +54,10 @@ class View {
   void follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
   void build(Relation view, const catalog::Inputs& inputs, const Step& step);
   void discard();
-  bool is_idle(const Step& step, const std::vector<View*>& inner_views) const;
   Phase advance(Step& step, const std::vector<View*>& inner_views);
   std::optional<Phase> advance_dataflow(Step& step);
   Phase give_up_dataflow(Step& step, const pg::Error& reason);
+  int next_rest_after_error(const pg::Error& error);
   void store(Step& step);
   void store_recomputed();
   void write(const engine::Delta& changes);
@@ -91,6 +94,7 @@ class View {
   std::optional<pg::Error> error_;
   /// That of an inner view or a foreign table.
   std::optional<pg::Error> input_error_;
+  int timeouts_ = 0;
   bool runs_away_ = false;
 
   shared::ViewStatus status_;

@@ -7,22 +7,39 @@ namespace live_views::worker {
 
 void Views::advance(Step& step) {
   examine(step);
-  for (const Entry& entry : order_) entry.view->feed_tables(step);
+  for (const Table* table : tables_.changed()) activate_readers_of(table->oid);
+  // Those that this adds come later in the order, and so are visited too.
+  for (const std::size_t position : active_) activate_readers_of(order_[position].view->oid());
+  for (const std::size_t position : active_) order_[position].view->feed_tables(step);
   // The shared operators point to each other until they settle, so no view may go before that.
   shared_.scheduler.settle();
   eval::Environment::leave();
-  for (const Entry& entry : order_) entry.view->finish(step, entry.inner_views);
+  for (const std::size_t position : active_) {
+    order_[position].view->finish(step, order_[position].inner_views);
+  }
   merge_loaded_views();
+}
+
+void Views::activate_readers_of(Oid table) {
+  for (auto [reader, end] = readers_.equal_range(table); reader != end; ++reader) {
+    active_.insert(reader->second);
+  }
 }
 
 void Views::examine(Step& step) {
   if (pending_catalog_changes().any()) {
     const CatalogChanges changes = take_catalog_changes();
-    for (const Entry& entry : order_) entry.view->note_catalog_changes(changes);
     find_new_views(changes);
+    for (std::size_t position = 0; position < order_.size(); ++position) {
+      order_[position].view->note_catalog_changes(changes);
+      if (order_[position].view->is_in_doubt()) active_.insert(position);
+    }
+    if (views_.size() != order_.size()) put_in_order();
   }
-  bool rebuilt = views_.size() != order_.size();
-  for (auto& [oid, view] : views_) rebuilt = view.examine(step) || rebuilt;
+  bool rebuilt = false;
+  for (const std::size_t position : active_) {
+    rebuilt = order_[position].view->examine(step) || rebuilt;
+  }
   if (!rebuilt) return;
   std::erase_if(views_, [&](const auto& entry) {
     if (entry.second.is_dropped()) dropped_.push_back(entry.first);
@@ -44,6 +61,8 @@ void Views::find_new_views(const CatalogChanges& changes) {
 /// A view that is not known yet, or closes a cycle, is stood in for by one that never starts.
 void Views::put_in_order() {
   order_.clear();
+  readers_.clear();
+  active_.clear();
   std::map<Oid, bool> placed;
   const std::function<View*(Oid)> place = [&](Oid oid) -> View* {
     const auto found = views_.find(oid);
@@ -51,7 +70,11 @@ void Views::put_in_order() {
     const auto [mark, is_new] = placed.emplace(oid, false);
     if (!is_new) return mark->second ? &found->second : &never_live_;
     Entry entry{&found->second, {}};
-    for (const Oid inner : entry.view->inner_views()) entry.inner_views.push_back(place(inner));
+    for (const auto& table : entry.view->tables()) {
+      if (table->is_live_view) entry.inner_views.push_back(place(table->oid));
+    }
+    for (const auto& table : entry.view->tables()) readers_.emplace(table->oid, order_.size());
+    if (!entry.view->is_at_rest()) active_.insert(order_.size());
     order_.push_back(std::move(entry));
     mark->second = true;
     return &found->second;
@@ -60,20 +83,18 @@ void Views::put_in_order() {
 }
 
 void Views::merge_loaded_views() {
-  if (std::ranges::none_of(order_, &View::wants_merge, &Entry::view) ||
-      std::ranges::any_of(order_, &View::is_out_of_step, &Entry::view)) {
-    return;
-  }
-  for (const Entry& entry : order_) {
-    if (entry.view->wants_merge()) entry.view->merge_into(shared_);
+  const auto view_at = [&](std::size_t position) { return order_[position].view; };
+  if (std::ranges::any_of(active_, &View::is_out_of_step, view_at)) return;
+  for (const std::size_t position : active_) {
+    if (view_at(position)->wants_merge()) view_at(position)->merge_into(shared_);
   }
 }
 
 void Views::publish() {
   for (const Oid view : dropped_) shared::remove_view(view);
   dropped_.clear();
-  for (const Entry& entry : order_) {
-    View& view = *entry.view;
+  for (const std::size_t position : active_) {
+    View& view = *order_[position].view;
     if (!view.has_news()) continue;
     shared::View* published = shared::add_view(view.oid());
     if (published == nullptr) continue;
@@ -88,6 +109,7 @@ void Views::publish() {
 
 void Views::clean_up(const Step& step) {
   tables_.end_step();
+  std::erase_if(active_, [&](std::size_t position) { return order_[position].view->is_at_rest(); });
   if (step.clock < release_tables_at_) return;
   tables_.release_unused();
   release_tables_at_ = step.clock + milliseconds(1000);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "worker/view.hpp"
 
@@ -32,6 +33,7 @@ class Views {
   void find_new_views(const CatalogChanges& changes);
   void examine(Step& step);
   void put_in_order();
+  void activate_readers_of(Oid table);
   void merge_loaded_views();
 
   Tables& tables_;
@@ -40,6 +42,9 @@ class Views {
   std::map<Oid, View> views_;
   /// Each comes after its inner views.
   std::vector<Entry> order_;
+  /// These hold positions in that order. A step visits only the active views.
+  std::multimap<Oid, std::size_t> readers_;
+  std::set<std::size_t> active_;
   std::vector<Oid> dropped_;
   View never_live_{InvalidOid, tables_, publisher_};
   TimestampTz release_tables_at_ = 0;
