@@ -197,6 +197,8 @@ void live_views_capture_main(Datum argument) {
   database->capture_pid = MyProcPid;
   on_shmem_exit(forget_process, PointerGetDatum(database));
   BackgroundWorkerInitializeConnectionByOid(segment->database, InvalidOid, 0);
+  pg::override_setting("lock_timeout", "0");
+  pg::override_setting("transaction_timeout", "0");
   pg::entry([&] {
     running = new Capture(*database, requests, replies);
     running->run();

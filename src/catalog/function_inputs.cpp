@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "catalog/refusal.hpp"
 #include "pg/compat.hpp"
@@ -10,8 +11,12 @@
 
 extern "C" {
 #include "catalog/pg_language.h"
+#include "catalog/pg_ts_config_map.h"
+#include "catalog/pg_ts_dict.h"
+#include "common/hashfn.h"
 #include "executor/functions.h"
 #include "parser/analyze.h"
+#include "parser/parse_coerce.h"
 #include "parser/scansup.h"
 #include "utils/catcache.h"
 #include "utils/regproc.h"
@@ -57,6 +62,44 @@ bool reports_on_server(std::string_view name) {
   return name.ends_with("_description") || name.find("_to_xml") != std::string_view::npos ||
          std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }
+
+bool searches_text(std::string_view name) {
+  return name.starts_with("ts_") || name.ends_with("to_tsvector") || name.ends_with("to_tsquery");
+}
+
+/// Which configuration a call uses may depend on the data, so all of them count.
+void add_text_search(Inputs& inputs) {
+  if (std::exchange(inputs.searches_text, true)) return;
+  uint64 versions = 0;
+  for (const Oid catalog : {TSConfigMapRelationId, TSDictionaryRelationId}) {
+    Relation rows = table_open(catalog, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(rows, InvalidOid, false, nullptr, 0, nullptr);
+    while (HeapTuple row = systable_getnext(scan)) {
+      versions += murmurhash32(HeapTupleHeaderGetRawXmin(row->t_data) + 1);
+    }
+    systable_endscan(scan);
+    table_close(rows, AccessShareLock);
+  }
+  inputs.mix(versions);
+}
+
+/// A body that is kept as text turns such a literal into the time at which it is parsed.
+struct MomentFinder {
+  const char* source;
+
+  bool operator()(Node* node) {
+    const auto* literal = NODE_AS(Const, node);
+    if (literal == nullptr) return pg::walk_children(node, *this);
+    if (literal->location < 0 || TypeCategory(literal->consttype) != TYPCATEGORY_DATETIME)
+      return false;
+    const char* text = source + literal->location;
+    text += strspn(text, "eE' ");
+    constexpr std::array kMoments = {"now"sv, "today"sv, "tomorrow"sv, "yesterday"sv};
+    return std::ranges::any_of(kMoments, [&](std::string_view moment) {
+      return pg_strncasecmp(text, moment.data(), moment.size()) == 0;
+    });
+  }
+};
 
 void add_clock(Inputs& inputs, Place place) {
   inputs.uses_clock = true;
@@ -151,6 +194,11 @@ void add_sql_body(Inputs& inputs, HeapTuple function, Node* call, Place place) {
   if (place.function == nullptr) place.function = pstrdup(NameStr(form->proname));
   place.vouched_for = place.vouched_for || form->provolatile == PROVOLATILE_IMMUTABLE;
   for (auto* query : pg::Each<Query>(parse_sql_body(function, call))) {
+    if (text_field(function, Anum_pg_proc_prosqlbody) == nullptr &&
+        MomentFinder{text_field(function, Anum_pg_proc_prosrc)}(pg::as_node(query))) {
+      refuse_function(form->oid, "", "It has a literal such as 'now' or 'today'.",
+                      "Use now() or current_date instead.");
+    }
     add_tree(inputs, pg::as_node(rewrite_query(query)), place);
   }
 
@@ -178,6 +226,21 @@ bool can_parse_body(const FormData_pg_proc& function, const Node* call) {
                       [](Oid type) { return IsPolymorphicType(type); });
 }
 
+/// The parser leaves default arguments to the planner.
+void add_default_arguments(Inputs& inputs, HeapTuple function, const FuncExpr* call, Place place) {
+  if (call == nullptr ||
+      list_length(call->args) >= reinterpret_cast<Form_pg_proc>(GETSTRUCT(function))->pronargs)
+    return;
+  List* given = NIL;
+  for (Node* argument : pg::Each<Node>(call->args)) {
+    const auto* named = NODE_AS(NamedArgExpr, argument);
+    given = lappend(given, named == nullptr ? argument : pg::as_node(named->arg));
+  }
+  List* all =
+      expand_function_arguments(pg::copy_node(call->args), false, call->funcresulttype, function);
+  add_tree(inputs, pg::as_node(list_difference(all, given)), place);
+}
+
 void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place place) {
   const auto& form = *reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
   const bool parsable = form.prokind != PROKIND_AGGREGATE && can_parse_body(form, call);
@@ -186,6 +249,7 @@ void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place pla
                     "It may read tables or the clock, and its body cannot be examined.",
                     "Declare it IMMUTABLE if it reads neither, or write it in SQL.");
   }
+  add_default_arguments(inputs, function, NODE_AS(FuncExpr, call), place);
   if (!add_version(inputs, function)) return;
   if (form.prokind == PROKIND_AGGREGATE) {
     // An aggregate is labelled immutable whatever its parts are, and few label those at all.
@@ -227,6 +291,7 @@ void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
     refuse_function(function, "volatile ", "Its result can differ from one call to the next.",
                     builtin ? nullptr : "Declare it IMMUTABLE or STABLE if it is.");
   }
+  if (builtin && searches_text(NameStr(form.proname))) add_text_search(inputs);
   if (!builtin) {
     add_user_function(inputs, row, call, place);
   } else if (form.provolatile == PROVOLATILE_STABLE) {

@@ -22,6 +22,7 @@ struct Inputs {
   /// The name of a function inside which tables or the clock are read, out of the operators' sight.
   const char* opaque_function = nullptr;
   bool has_foreign_tables = false;
+  bool searches_text = false;
   /// Hashes of the partitions of partitioned tables, and of all else.
   uint64 partitions = 0;
   uint64 shape = 0;

@@ -33,6 +33,7 @@ void require_ready_server(Oid view) {
 const char* why_recomputed(const catalog::Inputs& inputs, Relation view) {
   return pg::entry([&]() -> const char* {
     std::string construct;
+    const catalog::NoTablesScope planner_folds_functions;
     try {
       plan::compile_view(inputs, std::make_shared<eval::Environment>(view->rd_rel->relowner, ""));
     } catch (const eval::NotIncremental& reason) {
@@ -47,8 +48,7 @@ void check_query(Oid oid) {
   Relation view = relation_open(oid, NoLock);
   const catalog::Caller caller = catalog::become_owner(view);
   const catalog::Inputs inputs = catalog::analyze_view(view);
-  const char* construct = nullptr;
-  catalog::with_table_guard(inputs.relations, [&] { construct = why_recomputed(inputs, view); });
+  const char* construct = why_recomputed(inputs, view);
   catalog::leave_owner(caller);
   if (construct != nullptr) {
     ereport(NOTICE,

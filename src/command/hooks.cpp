@@ -2,9 +2,11 @@
 
 #include <utility>
 
+#include "catalog/live_view.hpp"
 #include "command/database_commands.hpp"
 #include "command/replace.hpp"
 #include "command/view_commands.hpp"
+#include "pg/list.hpp"
 #include "pg/nodes.hpp"
 #include "read/snapshot_marks.hpp"
 #include "shared/own_writes.hpp"
@@ -49,9 +51,28 @@ void dispatch(const Utility& utility) {
   }
 }
 
-/// Its commit raises no counters, and so would wake no one.
+/// Any other command could call a function that moves the transaction's snapshot, and then go on
+/// under its own older copy.
+bool runs_at_most_one_query(const Node* tree) {
+  if (const auto* execute = NODE_AS(ExecuteStmt, tree)) {
+    for (const Node* parameter : pg::Each<Node>(execute->params)) {
+      if (!IsA(parameter, A_Const)) return false;
+    }
+    return true;
+  }
+  if (const auto* explain = NODE_AS(ExplainStmt, tree)) {
+    return castNode(Query, explain->query)->utilityStmt == nullptr;
+  }
+  if (const auto* copy = NODE_AS(CopyStmt, tree)) return !copy->is_from;
+  return IsA(tree, DeclareCursorStmt) || IsA(tree, PrepareStmt);
+}
+
+/// Its commit raises no counters, and so would wake no one. It may have created the first view.
 void note_commit_of_prepared() {
-  if (shared::Database* database = shared::find_database()) database->request_step();
+  shared::Database* database = shared::find_database();
+  if (database != nullptr && database->has_views) return database->request_step();
+  AcceptInvalidationMessages();
+  if (catalog::list_live_views() != NIL) shared::request_launch(MyDatabaseId);
 }
 
 void process_utility(PlannedStmt* statement, const char* source, bool read_only_tree,
@@ -73,6 +94,7 @@ void process_utility(PlannedStmt* statement, const char* source, bool read_only_
     if (commits_prepared) note_commit_of_prepared();
     return;
   }
+  if (!runs_at_most_one_query(utility.tree())) read::mark_transaction_snapshot_used();
   const bool reads_nothing = IsA(utility.tree(), PrepareStmt);
   const DdlScope outer = shared::begin_ddl(scope_of(utility.tree()));
   PG_TRY();

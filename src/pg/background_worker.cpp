@@ -55,6 +55,11 @@ void set_up_signals() {
   BackgroundWorkerUnblockSignals();
 }
 
+void override_setting(const char* name, const char* value) {
+  if (GetConfigOption(name, true, false) == nullptr) return;
+  SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
 void sleep_on_latch(long milliseconds, WaitEvent event) {
   WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
             wait_event(event));

@@ -16,6 +16,9 @@ bool has_exited(BackgroundWorkerHandle* worker);
 /// The first thing a worker does.
 void set_up_signals();
 
+/// Whatever the database or the server has set. Ignores a name that this version lacks.
+void override_setting(const char* name, const char* value);
+
 /// Handles interrupts, and reloads the configuration if asked to.
 void handle_signals();
 

@@ -2,6 +2,7 @@
 // locks are therefore the one complete record of what a transaction may have changed.
 
 #include "pg/compat.hpp"
+#include "pg/maintenance.hpp"
 
 namespace live_views::pg {
 namespace {
@@ -38,7 +39,8 @@ void visit_held(const PROCLOCK* held, Visit visit, void* argument) {
   }
 }
 
-void visit_partition(int partition, Visit visit, void* argument) {
+template <class VisitHeld>
+void visit_partition(int partition, VisitHeld visit) {
   auto* list = &MyProc->myProcLocks[partition];
 #if PG_VERSION_NUM >= 160000
   const auto* head = &list->head;
@@ -49,7 +51,7 @@ void visit_partition(int partition, Visit visit, void* argument) {
   LWLockAcquire(LockHashPartitionLockByIndex(partition), LW_SHARED);
   for (const auto* link = head->next; link != head; link = link->next) {
     const char* start = reinterpret_cast<const char*>(link) - offsetof(PROCLOCK, procLink);
-    visit_held(reinterpret_cast<const PROCLOCK*>(start), visit, argument);
+    visit(reinterpret_cast<const PROCLOCK*>(start));
   }
   LWLockRelease(LockHashPartitionLockByIndex(partition));
 }
@@ -61,8 +63,19 @@ void for_each_written_relation(Visit visit, void* argument) {
   // is missed.
   visit_fast_path(visit, argument);
   for (int partition = 0; partition < NUM_LOCK_PARTITIONS; ++partition) {
-    visit_partition(partition, visit, argument);
+    visit_partition(partition, [&](const PROCLOCK* held) { visit_held(held, visit, argument); });
   }
+}
+
+bool blocks_relation_lock() {
+  bool blocks = false;
+  for (int partition = 0; partition < NUM_LOCK_PARTITIONS; ++partition) {
+    visit_partition(partition, [&](const PROCLOCK* held) {
+      const LOCK& lock = *held->tag.myLock;
+      blocks = blocks || (lock.tag.locktag_type == LOCKTAG_RELATION && lock.waitMask != 0);
+    });
+  }
+  return blocks;
 }
 
 }  // namespace live_views::pg

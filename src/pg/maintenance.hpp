@@ -15,6 +15,9 @@ bool is_vacuum(VirtualTransactionId transaction);
 /// Under the active snapshot.
 IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys);
 
+/// Whether another process waits for a lock on a relation on which this one holds some.
+bool blocks_relation_lock();
+
 bool may_create_databases();
 
 /// Checks the user's right to refresh it, then locks it.

@@ -91,6 +91,12 @@ void replace_paths(PlannerInfo* planner, RelOptInfo* relation, Index index, Rang
   if (next_pathlist != nullptr) next_pathlist(planner, relation, index, entry);
   if (entry->rtekind == RTE_RELATION && list_member_oid(computed_now, entry->relid) &&
       !IS_DUMMY_REL(relation)) {
+    if (entry->tablesample != nullptr) {
+      ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+              errmsg("cannot sample live view \"%s\" while its stored rows are not fresh",
+                     get_rel_name(entry->relid)),
+              errhint("Set live_views.max_staleness to -1 to sample the stored rows."));
+    }
     use_query_scan(planner, relation);
   }
 }

@@ -49,10 +49,9 @@ class FreshRead {
 
  private:
   void rule_out_own_changes() {
-    const shared::CounterSet written = shared::own_writes();
+    written_ = shared::own_writes();
     for (const Oid view : pg::Each<Oid>(views_)) {
-      if (IsParallelWorker() || reads_any(view, written) ||
-          (shared::ran_ddl() && is_redefined(view))) {
+      if (IsParallelWorker() || !is_maintained(view) || (shared::ran_ddl() && is_redefined(view))) {
         compute(view);
       }
     }
@@ -66,9 +65,9 @@ class FreshRead {
     return status;
   }
 
-  static bool reads_any(Oid view, const shared::CounterSet& counters) {
+  static bool is_maintained(Oid view) {
     const shared::ViewStatus status = status_of(view);
-    return (status.phase != Phase::live && !status.raises) || status.counters.overlaps(counters);
+    return status.phase == Phase::live || status.raises;
   }
 
   bool is_redefined(Oid view) {
@@ -123,6 +122,7 @@ class FreshRead {
   Verdict judge(const shared::ViewStatus& view, const StepWait& wait) const {
     if (options.max_staleness > 0 && is_recent_enough(view, wait)) return Verdict::stored;
     if (view.phase != Phase::live && !view.raises) return Verdict::compute;
+    if (view.counters.overlaps(written_)) return Verdict::compute;
     if (!wait.knows_catalogs()) return Verdict::undecided;
     if (view.raises) return wait.has_all_input(view) ? Verdict::raise : Verdict::undecided;
     // Serializable snapshot isolation must see which rows of the tables are read.
@@ -137,7 +137,7 @@ class FreshRead {
     }
     if (!movable_) return Verdict::compute;
     const bool timely = view.clock == Clock::none || wait.step_covers_clock();
-    return timely && wait.step_covers_snapshot() ? Verdict::stored_at_step : Verdict::undecided;
+    return timely && wait.can_move_to_step() ? Verdict::stored_at_step : Verdict::undecided;
   }
 
   static bool is_recent_enough(const shared::ViewStatus& view, const StepWait& wait) {
@@ -189,6 +189,7 @@ class FreshRead {
   PlannedStmt* plan_;
   Snapshot snapshot_;
   bool movable_;
+  shared::CounterSet written_;
   bool permitted_ = false;
   bool out_of_time_ = false;
   Mark mark_ = Mark::used;

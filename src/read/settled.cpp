@@ -3,9 +3,11 @@
 #include "catalog/live_view.hpp"
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
+#include "pg/maintenance.hpp"
 #include "pg/sql_function.hpp"
 #include "read/step_wait.hpp"
 #include "shared/options.hpp"
+#include "shared/own_writes.hpp"
 #include "shared/requirements.hpp"
 
 namespace live_views::read {
@@ -48,20 +50,28 @@ class ViewWait {
     if (!catalog::is_populated(view_)) catalog::raise_unpopulated(view_);
     // The worker may be waiting for this very transaction, out of the deadlock detector's sight.
     const int patience = std::max(shared::options.max_read_wait, 1000);
-    if (may_wait_for_caller_ && TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
-        TimestampDifferenceExceeds(started_, GetCurrentTimestamp(), patience)) {
+    if (TimestampDifferenceExceeds(started_, GetCurrentTimestamp(), patience) &&
+        may_block_worker()) {
       ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
               errmsg("cannot wait for live view \"%s\" in this transaction", get_rel_name(view_)),
-              errdetail("The view may have to wait for this transaction, which has written."),
+              errdetail("The view may have to wait for this transaction, or for its locks."),
               errhint("Commit first. Reading the view is possible at any time."));
     }
+  }
+
+  bool may_block_worker() const {
+    if (last_seen_.phase == Phase::live) return false;
+    // The worker's locks queue behind those that wait for ours.
+    if (pg::blocks_relation_lock()) return true;
+    return last_seen_.phase != Phase::loading &&
+           (TransactionIdIsValid(GetTopTransactionIdIfAny()) ||
+            last_seen_.counters.overlaps(shared::own_writes()));
   }
 
   bool look() {
     const shared::Database* database = wait_.database();
     const shared::View* view = database == nullptr ? nullptr : shared::find_view(view_);
-    may_wait_for_caller_ = view == nullptr || view->status.phase == Phase::starting ||
-                           view->status.phase == Phase::behind;
+    last_seen_ = view == nullptr ? shared::ViewStatus() : view->status;
     if (view == nullptr) {
       covering_step_ = 0;
       if (database != nullptr) note_why_not_started(*database);
@@ -86,6 +96,10 @@ class ViewWait {
     }
     clock_ = status.clock == shared::Clock::none ? database->step_clock : status.live_clock;
     if (status.clock != shared::Clock::none && clock_ < started_) return false;
+    if (goal_ == Goal::live && !wait_.can_move_to_step()) {
+      covering_step_ = 0;
+      return false;
+    }
     if (goal_ == Goal::live) database->step_snapshot.copy_into(snapshot_);
     return true;
   }
@@ -103,7 +117,7 @@ class ViewWait {
   StepWait wait_;
   /// The first step seen that covers the snapshot.
   uint64 covering_step_ = 0;
-  bool may_wait_for_caller_ = false;
+  shared::ViewStatus last_seen_;
   shared::Failure failure_;
   TimestampTz clock_ = 0;
 };

@@ -10,8 +10,10 @@ Snapshot transaction_snapshot() {
   return IsolationUsesXactSnapshot() && FirstSnapshotSet ? GetTransactionSnapshot() : nullptr;
 }
 
+/// A parallel worker's copy has no mark, only whatever was in that memory.
 bool takes_marks(Snapshot snapshot) {
-  return snapshot != nullptr && snapshot->snapshot_type == SNAPSHOT_MVCC && snapshot->copied;
+  return !IsParallelWorker() && snapshot != nullptr && snapshot->snapshot_type == SNAPSHOT_MVCC &&
+         snapshot->copied;
 }
 
 void set_mark(Snapshot snapshot, Mark mark) {

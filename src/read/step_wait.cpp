@@ -25,6 +25,10 @@ bool StepWait::knows_catalogs() const {
 
 bool StepWait::step_covers_snapshot() const { return database_->step_snapshot.covers(*snapshot_); }
 
+bool StepWait::can_move_to_step() const {
+  return step_covers_snapshot() && database_->step_snapshot.can_be_copied();
+}
+
 bool StepWait::step_covers_clock() const { return database_->step_clock >= clock_; }
 
 bool StepWait::has_all_input(const shared::ViewStatus& view) const {

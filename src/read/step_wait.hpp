@@ -15,6 +15,7 @@ class StepWait {
   /// The worker has taken in all DDL that this backend can have seen.
   bool knows_catalogs() const;
   bool step_covers_snapshot() const;
+  bool can_move_to_step() const;
   bool step_covers_clock() const;
   /// The view has had all the input that the snapshot sees.
   bool has_all_input(const shared::ViewStatus& view) const;

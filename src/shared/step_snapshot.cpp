@@ -27,13 +27,21 @@ TransactionId* copy_list(const TransactionId* list, std::size_t count, std::size
   return copy;
 }
 
+/// Where a snapshot lists xids of which it is unknown whether they are top-level ones. The server
+/// ignores the second list once it has overflowed, and copies both into arrays of fixed sizes.
+std::size_t room_for_unknown(const SnapshotData& snapshot) {
+  const int room = snapshot.suboverflowed
+                       ? GetMaxSnapshotXidCount() - static_cast<int>(snapshot.xcnt)
+                       : GetMaxSnapshotSubxidCount() / 2 - snapshot.subxcnt;
+  return std::max(room, 0);
+}
+
 void advance_with_room(Snapshot snapshot, const SnapshotData& later, std::size_t spare) {
-  TransactionId* running = copy_list(later.xip, later.xcnt, spare);
   const int children = later.suboverflowed ? 0 : later.subxcnt;
-  snapshot->subxip = children == 0 ? nullptr : copy_list(later.subxip, children);
+  snapshot->xip = copy_list(later.xip, later.xcnt, later.suboverflowed ? spare : 0);
+  snapshot->subxip = copy_list(later.subxip, children, later.suboverflowed ? 0 : spare);
   snapshot->subxcnt = children;
   snapshot->suboverflowed = later.suboverflowed;
-  snapshot->xip = running;
   snapshot->xcnt = later.xcnt;
   snapshot->xmax = later.xmax;
 }
@@ -43,7 +51,9 @@ void advance_with_room(Snapshot snapshot, const SnapshotData& later, std::size_t
 bool sees(const SnapshotData& snapshot, TransactionId transaction) {
   if (NormalTransactionIdPrecedes(transaction, snapshot.xmin)) return true;
   return NormalTransactionIdPrecedes(transaction, snapshot.xmax) &&
-         !contains({snapshot.xip, snapshot.xcnt}, transaction);
+         !contains({snapshot.xip, snapshot.xcnt}, transaction) &&
+         (snapshot.suboverflowed ||
+          !contains({snapshot.subxip, static_cast<std::size_t>(snapshot.subxcnt)}, transaction));
 }
 
 void advance_snapshot(Snapshot snapshot, const SnapshotData& later) {
@@ -92,12 +102,18 @@ bool StepSnapshot::covers(const SnapshotData& reader) const {
   return true;
 }
 
+std::size_t StepSnapshot::later_xids() const {
+  return own_count_ == 0 ? 0 : own_[own_count_ - 1] - snapshot_.xmax;
+}
+
+bool StepSnapshot::can_be_copied() const { return later_xids() <= room_for_unknown(snapshot_); }
+
 void StepSnapshot::copy_into(Snapshot reader) const {
-  const std::span<const TransactionId> own(own_, own_count_);
-  advance_with_room(reader, snapshot_, own.empty() ? 0 : own.back() - snapshot_.xmax);
-  for (const TransactionId transaction : own) {
+  advance_with_room(reader, snapshot_, later_xids());
+  for (const TransactionId transaction : std::span(own_, own_count_)) {
     while (reader->xmax != transaction) {
-      reader->xip[reader->xcnt++] = reader->xmax;
+      (reader->suboverflowed ? reader->xip[reader->xcnt++] : reader->subxip[reader->subxcnt++]) =
+          reader->xmax;
       TransactionIdAdvance(reader->xmax);
     }
     TransactionIdAdvance(reader->xmax);

@@ -26,10 +26,14 @@ class StepSnapshot {
 
   /// Whether this sees every transaction that `reader` sees.
   bool covers(const SnapshotData& reader) const;
+  /// False if too many transactions began during the step for a snapshot to list.
+  bool can_be_copied() const;
   /// May raise.
   void copy_into(Snapshot reader) const;
 
  private:
+  std::size_t later_xids() const;
+
   /// Its xmax is the step's. Transactions from there on are running, but for `own_`.
   SnapshotData snapshot_;
   TransactionId* own_;

@@ -35,7 +35,8 @@ void follow_catalog_changes() {
   CacheRegisterRelcacheCallback(note_relation, 0);
   raise_on_change(pending_changes.types, {TYPEOID, ENUMOID, CONSTROID});
   raise_on_change(pending_changes.functions, {PROCOID, AGGFNOID, NAMESPACEOID});
-  raise_on_change(pending_changes.everything, {AUTHOID, AUTHMEMROLEMEM, DATABASEOID});
+  raise_on_change(pending_changes.everything,
+                  {AUTHOID, AUTHMEMROLEMEM, DATABASEOID, TSCONFIGMAP, TSDICTOID});
 }
 
 const CatalogChanges& pending_catalog_changes() { return pending_changes; }

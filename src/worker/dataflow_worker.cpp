@@ -97,10 +97,7 @@ void override_settings() {
       {"session_replication_role", "origin"},
       {"client_min_messages", "error"},
   }};
-  for (const auto& [name, value] : kSettings) {
-    if (GetConfigOption(name, true, false) == nullptr) continue;
-    SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
-  }
+  for (const auto& [name, value] : kSettings) pg::override_setting(name, value);
 }
 
 /// Tells the launcher, and those who wait, whether there is work and whether it can be done.

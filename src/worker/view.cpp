@@ -2,6 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "catalog/saved_settings.hpp"
+#include "catalog/table_guard.hpp"
 #include "pg/subtransaction.hpp"
 #include "plan/compile_view.hpp"
 #include "worker/unlimited_memory.hpp"
@@ -29,6 +30,11 @@ pg::Error explain_timeout(const pg::Error& error) {
   return {error.sqlstate(),
           "maintenance was canceled, or made no progress within live_views.timeout", "",
           "Simplify the view's query, or raise the setting."};
+}
+
+engine::OperatorPtr compile(const catalog::Inputs& inputs, const Definition& definition) {
+  const catalog::NoTablesScope planner_folds_functions;
+  return plan::compile_view(inputs, definition.environment());
 }
 
 /// Runs `body` with the open view, which the caller has locked, as its owner.
@@ -123,12 +129,13 @@ void View::follow_partitions(Relation view, const catalog::Inputs& inputs, const
   Definition changed(view, inputs, tables_);
   engine::OperatorPtr root;
   try {
-    root = plan::compile_view(inputs, changed.environment());
+    root = compile(inputs, changed);
   } catch (const eval::NotIncremental&) {
     root = nullptr;
   }
   must_rebuild_ = root == nullptr || !dataflow_->follow_partitions(root, changed, step);
   definition_ = std::move(changed);
+  input_at_ = step.number;
   stale_ = true;
 }
 
@@ -136,8 +143,7 @@ void View::build(Relation view, const catalog::Inputs& inputs, const Step& step)
   definition_.emplace(view, inputs, tables_);
   if (!why_recomputed_.empty()) return;
   try {
-    dataflow_ = std::make_unique<Dataflow>(plan::compile_view(inputs, definition_->environment()),
-                                           *definition_, step);
+    dataflow_ = std::make_unique<Dataflow>(compile(inputs, *definition_), *definition_, step);
     stored_.emplace(oid_);
   } catch (const eval::NotIncremental& construct) {
     why_recomputed_ = construct.what();
@@ -180,6 +186,13 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
     in_doubt_ = in_doubt_ || retry;
     return dormant_.value_or(error_ ? Phase::error : Phase::starting);
   }
+  const bool changed =
+      dataflow_ == nullptr && std::ranges::any_of(definition_->tables(), &Table::has_changed);
+  if (changed) input_at_ = step.number;
+  stale_ = stale_ || changed || retry;
+  // The changes that were dropped may be of a transaction that this snapshot does not see yet.
+  if (changed && std::ranges::any_of(definition_->tables(), &Table::lost))
+    defined_at_ = step.number;
   const bool ready =
       defined_at_ != step.number && std::ranges::all_of(definition_->tables(), &Table::is_ready);
   if (!ready && !dataflow_) {
@@ -187,10 +200,6 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
     return Phase::starting;
   }
 
-  const bool changed =
-      dataflow_ == nullptr && std::ranges::any_of(definition_->tables(), &Table::has_changed);
-  if (changed) input_at_ = step.number;
-  stale_ = stale_ || changed || retry;
   if (definition_->uses_clock()) {
     const bool exact = dataflow_ && !dataflow_->has_data_errors();
     const TimestampTz tick = status_.live_clock + (exact ? kClockTick : kRecomputedClockTick);
@@ -215,7 +224,7 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
   if (rests_for_data_errors_ && dataflow_ && !dataflow_->has_data_errors()) rest_until_ = 0;
   if (stale_ && !in_doubt_ && step.clock >= rest_until_) store(step);
   if (!stale_ && !in_doubt_) return error_ ? Phase::error : Phase::live;
-  step.step_again_by(std::max(rest_until_, step.clock + milliseconds(1)));
+  step.step_again_by(std::max(rest_until_, step.clock + milliseconds(in_doubt_ ? 10 : 1)));
   return Phase::behind;
 }
 

@@ -1,5 +1,7 @@
 #include "worker/write_plan.hpp"
 
+#include <boost/sort/pdqsort/pdqsort.hpp>
+
 namespace live_views::worker {
 namespace {
 
@@ -8,7 +10,9 @@ void sort_by_old_place(std::span<Write> writes) {
     return uint64{ItemPointerGetBlockNumberNoCheck(&write.old_place)} << 16 |
            write.old_place.ip_posid;
   };
-  if (!std::ranges::is_sorted(writes, {}, position)) std::ranges::sort(writes, {}, position);
+  boost::sort::pdqsort(writes.begin(), writes.end(), [&](const Write& left, const Write& right) {
+    return position(left) < position(right);
+  });
 }
 
 }  // namespace

@@ -1,0 +1,42 @@
+"""What a query depends on without naming it."""
+
+import psycopg
+import pytest
+
+from harness.server import wait_until
+
+TABLE = "CREATE TABLE t (a int, words text); INSERT INTO t VALUES (1, 'running dogs'), (2, 'a cat');"
+
+
+@pytest.mark.parametrize("function, query", [
+    ("f(a int, b float8 DEFAULT random()) RETURNS float8 IMMUTABLE RETURN a + b",
+     "SELECT f(a => a) FROM t"),
+    ("f(a int) RETURNS date STABLE LANGUAGE sql AS $$ SELECT date 'Today' + a $$",
+     "SELECT f(a) FROM t"),
+    ("f() RETURNS int IMMUTABLE LANGUAGE plpgsql"
+     " AS $$ BEGIN RETURN (SELECT max(a) FROM public.t); END $$", "SELECT a FROM t WHERE a = f()"),
+])
+def test_what_changes_unseen_is_refused(db, function, query):
+    db.execute(f"{TABLE} CREATE FUNCTION {function}")
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        db.execute(f"CREATE LIVE VIEW v AS {query}")
+
+
+def test_the_clock_in_a_default_argument_is_followed(db):
+    db.execute("""
+        CREATE TABLE t AS SELECT now() + interval '0.3s' AS due;
+        CREATE FUNCTION is_past(due timestamptz, at timestamptz DEFAULT now()) RETURNS bool
+          IMMUTABLE RETURN due < at;
+        CREATE LIVE VIEW v AS SELECT due FROM t WHERE is_past(due)""")
+    wait_until(lambda: db.stored("v").total() == 1, "the row to come due", 10)
+
+
+def test_text_search_configurations_are_followed(db):
+    db.execute(f"""{TABLE}
+        CREATE TEXT SEARCH CONFIGURATION own (COPY = english);
+        CREATE LIVE VIEW v AS SELECT to_tsvector('public.own', words) FROM t""")
+    before = db.stored("v")
+    db.execute("ALTER TEXT SEARCH CONFIGURATION own ALTER MAPPING FOR asciiword WITH simple")
+    db.assert_read_equals_query("v")
+    db.assert_stored_equals_query("v")
+    assert db.stored("v") != before
