@@ -104,6 +104,16 @@ QUERIES = {
         "SELECT x.c, y.c AS d FROM u x FULL JOIN u y ON x.words = y.words",
         "SELECT count(DISTINCT words), count(DISTINCT (a, c)) AS pairs FROM u",
     ],
+    "groups": [
+        "SELECT a, dense_rank(a) WITHIN GROUP (ORDER BY id DESC) FROM t GROUP BY ROLLUP (a)",
+        "SELECT a, b, percentile_disc(a / 4.0) WITHIN GROUP (ORDER BY id) FROM t"
+        " GROUP BY GROUPING SETS ((a), (b), (a, b))",
+        "SELECT z.* FROM (SELECT array_agg(id) ids, array_agg(point(-id, b)) points,"
+        " string_agg(name, ',') names FROM t GROUP BY b) s,"
+        " unnest(ids, points, string_to_array(names, ',')) z(id, point, name)",
+        "SELECT z.* FROM (SELECT array_agg(id ORDER BY b) ids, array_agg(label ORDER BY b) labels"
+        " FROM t JOIN node USING (id)) s, unnest(ids, labels) z(id, label)",
+    ],
     "keys": [
         "SELECT id, c FROM t JOIN u ON round(t.a, t.b) = round(u.a, c % 3)",
         "SELECT id, c FROM t FULL JOIN u ON rpad(t.a::text, b + 1)::bpchar = u.a::char(2)",

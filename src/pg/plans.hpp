@@ -43,6 +43,15 @@ inline AttrNumber operand_flag([[maybe_unused]] const SetOp* node) {
 #endif
 }
 
+/// Whether this is JSON_VALUE or one of its kind, which convert their result to a type.
+inline bool is_json_query([[maybe_unused]] const Node* node) {
+#if PG_VERSION_NUM >= 170000
+  return IsA(node, JsonExpr);
+#else
+  return false;
+#endif
+}
+
 /// The type that a join has once its inputs change places, if it is one that keeps inner rows.
 /// Otherwise its own.
 inline JoinType unmirrored(JoinType type) {

@@ -1,5 +1,6 @@
 #include "plan/compile.hpp"
 
+#include "plan/barriers.hpp"
 #include "plan/join_methods.hpp"
 #include "plan/lower/lowering.hpp"
 #include "plan/translate/translator.hpp"
@@ -7,6 +8,7 @@
 namespace live_views::plan {
 
 engine::OperatorPtr compile(Query* query, const std::shared_ptr<engine::Context>& context) {
+  check_barriers(query);
   const ServerPlan plan = make_server_plan(query);
   const Plan* top = plan.statement->planTree;
   const Rows rows = Translator(plan).translate(top);

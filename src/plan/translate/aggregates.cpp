@@ -61,8 +61,7 @@ Rows operand_rows(Rows both, Column flag, int which) {
 
 }  // namespace
 
-op::Call Translator::aggregate_call(const Aggref* original, const Scope& scope, Rows& input,
-                                    RelationPtr& required) {
+op::Call Translator::aggregate_call(const Aggref* original, const Scope& scope, Rows& input) {
   Aggref* call = copy_of(original);
   call->aggno = call->aggtransno = 0;
   op::Call result{Column::fresh_for(call), pg::as_node(call)};
@@ -74,18 +73,27 @@ op::Call Translator::aggregate_call(const Aggref* original, const Scope& scope, 
     const Column passes = evaluate(input.relation, call->aggfilter, scope);
     call->aggfilter = reinterpret_cast<Expr*>(passes.reference());
   }
-  Expressions direct;
-  for (const Node* argument : pg::Each<Node>(original->aggdirectargs)) {
-    direct.push_back(evaluate(input.relation, argument, scope).reference());
-    if (!required) continue;
-    // In an empty grouping set, the columns of the other sets are NULL.
-    const Node* ungrouped = pg::rewrite(
-        argument, [](Node* node) { return IsA(node, Var) ? null_like(node) : nullptr; });
-    result.required_arguments.push_back(evaluate(required, ungrouped, {}));
-  }
-  call->aggdirectargs = make_list(direct);
+  call->aggdirectargs = NIL;
   keep_input_order(call, input.order);
   return result;
+}
+
+void Translator::add_direct_arguments(op::Call& call, const Aggref* original, const Scope& scope,
+                                      const std::function<bool(int position)>& is_absent,
+                                      std::vector<RelationPtr>& inputs) {
+  if (original->aggdirectargs == NIL) return;
+  Expressions direct;
+  for (const Node* argument : pg::Each<Node>(original->aggdirectargs)) {
+    const Node* in_set = pg::rewrite(argument, [&](Node* node) {
+      const auto* column = NODE_AS(Var, node);
+      return column != nullptr && is_absent(column->varattno) ? null_like(node) : nullptr;
+    });
+    direct.push_back(evaluate(inputs[0], in_set, scope).reference());
+    if (inputs.size() == 2) call.required_arguments.push_back(evaluate(inputs[1], in_set, {}));
+  }
+  Aggref* function = flat_copy_of(NODE_AS(Aggref, call.function));
+  function->aggdirectargs = make_list(direct);
+  call.function = pg::as_node(function);
 }
 
 Rows Translator::aggregate(const Agg* node) {
@@ -99,29 +107,39 @@ Rows Translator::aggregate(const Agg* node) {
     return set.count == 0 && (has_sets || node->aggstrategy == AGG_PLAIN);
   };
 
-  RelationPtr required = std::ranges::any_of(sets, is_total) ? unit() : nullptr;
   Scope scope{input.columns};
   op::Aggregate model{{}, dependent_columns(&node->plan, input, sets)};
   for (Node* call : find_in_node(&node->plan, T_Aggref)) {
-    model.calls.push_back(aggregate_call(NODE_AS(Aggref, call), scope, input, required));
+    model.calls.push_back(aggregate_call(NODE_AS(Aggref, call), scope, input));
     scope.calls.push_back({model.calls.back().result, call});
   }
+  align_calls(model.calls, input.relation);
   for (Node* call : find_in_node(&node->plan, T_GroupingFunc)) {
     scope.calls.push_back({Column::fresh(INT4OID), call});
   }
 
   std::vector<RelationPtr> results;
   for (const GroupingSet set : sets) {
-    model.key = input.grouping(set);
+    op::Aggregate operation = model;
+    operation.key = input.grouping(set);
     std::vector<RelationPtr> inputs{input.relation};
-    if (is_total(set)) inputs.push_back(required);
+    if (is_total(set)) inputs.push_back(unit());
+    // The columns of the other grouping sets are NULL in this one.
+    const auto is_absent = [&](int position) {
+      return !is_in(set, position) && is_in_any(sets, position);
+    };
+    for (std::size_t index = 0; index < operation.calls.size(); ++index) {
+      add_direct_arguments(operation.calls[index], NODE_AS(Aggref, scope.calls[index].value), scope,
+                           is_absent, inputs);
+    }
     op::Extend bits;
     for (const auto& [column, call] : scope.calls) {
       if (const auto* grouping = NODE_AS(GroupingFunc, call)) {
         bits.assignments.push_back({column, grouping_bits(grouping, set)});
       }
     }
-    results.push_back(make_relation(std::move(bits), {make_relation(model, std::move(inputs))}));
+    results.push_back(
+        make_relation(std::move(bits), {make_relation(std::move(operation), std::move(inputs))}));
   }
   return finish(&node->plan, has_sets ? union_by_name(results) : results.front(), scope);
 }

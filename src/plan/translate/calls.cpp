@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "eval/aggregates/method.hpp"
+#include "plan/algebra.hpp"
+
 namespace live_views::plan {
 namespace {
 
@@ -29,8 +32,39 @@ bool depends_on_order(const Aggref* call) {
   constexpr std::array<Oid, 5> kCollectors = {F_ARRAY_AGG_ANYARRAY, F_ARRAY_AGG_ANYNONARRAY,
                                               F_STRING_AGG_TEXT_TEXT, F_STRING_AGG_BYTEA_BYTEA,
                                               F_XMLAGG};
-  return call->aggfnoid >= FirstNormalObjectId || call->aggtype == JSONOID ||
-         call->aggtype == JSONBOID || std::ranges::count(kCollectors, call->aggfnoid) > 0;
+  if (call->aggdistinct != NIL || call->aggkind != AGGKIND_NORMAL) return false;
+  if (call->aggfnoid >= FirstNormalObjectId) {
+    return !OidIsValid(
+        eval::Invocation(call->aggfnoid, call->inputcollid, call->aggtype, {}).sort_operator);
+  }
+  return call->aggtype == JSONOID || call->aggtype == JSONBOID ||
+         std::ranges::count(kCollectors, call->aggfnoid) > 0;
+}
+
+void add_sort_key(Aggref* call, SortBy key) {
+  key.column.collation = key.collation;
+  Index last_reference = 0;
+  for (const TargetEntry* entry : pg::Each<TargetEntry>(call->args)) {
+    last_reference = std::max(last_reference, entry->ressortgroupref);
+  }
+  auto* clause = NEW_NODE(SortGroupClause);
+  clause->tleSortGroupRef = add_argument(call, key.column, true)->ressortgroupref =
+      last_reference + 1;
+  clause->sortop = key.ordering;
+  clause->nulls_first = key.nulls_first;
+  pg::call([&] {
+    clause->eqop = get_equality_op_for_ordering_op(key.ordering, nullptr);
+    call->aggorder = lappend(call->aggorder, clause);
+  });
+}
+
+/// The operator `*<`, which orders records of any types by their bytes.
+Oid record_image_order() {
+  return pg::call([] {
+    List* name =
+        lappend(lappend(NIL, makeString(pstrdup("pg_catalog"))), makeString(pstrdup("*<")));
+    return OpernameGetOprid(name, RECORDOID, RECORDOID);
+  });
 }
 
 }  // namespace
@@ -53,23 +87,32 @@ op::Call collect_array(Column element, const Order& order) {
 }
 
 void keep_input_order(Aggref* call, const Order& order) {
-  if (call->aggorder != NIL || call->aggdistinct != NIL || call->aggkind != AGGKIND_NORMAL ||
-      !depends_on_order(call)) {
-    return;
+  if (call->aggorder != NIL || !depends_on_order(call)) return;
+  for (const SortBy& key : order) add_sort_key(call, key);
+}
+
+void align_calls(const std::vector<op::Call>& calls, RelationPtr& input) {
+  std::vector<Aggref*> aligned;
+  ColumnSet arguments;
+  for (const op::Call& call : calls) {
+    auto* aggregate = NODE_AS(Aggref, call.function);
+    if (!depends_on_order(aggregate)) continue;
+    aligned.push_back(aggregate);
+    add_all(arguments, columns_in(aggregate));
   }
-  for (SortBy part : order) {
-    part.column.collation = part.collation;
-    TargetEntry* entry = add_argument(call, part.column, true);
-    entry->ressortgroupref = entry->resno;
-    auto* clause = NEW_NODE(SortGroupClause);
-    clause->tleSortGroupRef = entry->ressortgroupref;
-    clause->sortop = part.ordering;
-    clause->nulls_first = part.nulls_first;
+  if (aligned.size() < 2) return;
+  auto* row = NEW_NODE(RowExpr);
+  row->row_typeid = RECORDOID;
+  row->row_format = COERCE_EXPLICIT_CALL;
+  for (const Column column : arguments) {
+    Node* field = column.reference();
     pg::call([&] {
-      clause->eqop = get_equality_op_for_ordering_op(part.ordering, nullptr);
-      call->aggorder = lappend(call->aggorder, clause);
+      row->args = lappend(row->args, field);
+      row->colnames = lappend(row->colnames, makeString(pstrdup("field")));
     });
   }
+  const SortBy by_image{extend(input, pg::as_node(row)), record_image_order()};
+  for (Aggref* aggregate : aligned) add_sort_key(aggregate, by_image);
 }
 
 }  // namespace live_views::plan

@@ -12,5 +12,8 @@ op::Call collect_array(Column element, const Order& order);
 
 /// Makes an aggregate that depends on the order of its input, and names none, take it in `order`.
 void keep_input_order(Aggref* call, const Order& order);
+/// Makes all such aggregates of a group take rows that tie in one order, so that their results line
+/// up. May add a column to their input.
+void align_calls(const std::vector<op::Call>& calls, RelationPtr& input);
 
 }  // namespace live_views::plan

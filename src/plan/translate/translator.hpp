@@ -99,8 +99,11 @@ class Translator {
   // aggregates.cpp
   Rows aggregate(const Agg* node);
   Rows group(const Plan* node, pg::EqualityColumns key);
-  op::Call aggregate_call(const Aggref* original, const Scope& scope, Rows& input,
-                          RelationPtr& required);
+  op::Call aggregate_call(const Aggref* original, const Scope& scope, Rows& input);
+  /// For one grouping set, whose `inputs` are those of an `op::Aggregate`.
+  void add_direct_arguments(op::Call& call, const Aggref* original, const Scope& scope,
+                            const std::function<bool(int position)>& is_absent,
+                            std::vector<RelationPtr>& inputs);
   Rows set_operation(const SetOp* node);
 
   // ordered.cpp
