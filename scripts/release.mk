@@ -11,7 +11,7 @@ dist:
 	git archive --prefix=$(RELEASE)/ --output=build/$(RELEASE).zip HEAD
 
 deb: packages-build
-	@scripts/install-packages deb
+	@scripts/install-packages connectors deb
 	@mkdir -p build
 	scripts/make-deb $(EXTENSION_VERSION) build
 
@@ -38,7 +38,7 @@ test-sanitizers: export SERVER_PRELOAD = $(foreach library,libasan.so libstdc++.
 	g++ -print-file-name=$(library)))
 test-sanitizers:
 	$(MAKE) test-sql test-python OBJ_DIR=build/sanitizers \
-		EXTRA_CXXFLAGS='-O1 -fsanitize=address,undefined' \
+		EXTRA_CXXFLAGS='-O0 -g1 -fsanitize=address,undefined' \
 		SHLIB_LINK='-lstdc++ -fsanitize=address,undefined'
 
 test-packages: packages-test dist deb
