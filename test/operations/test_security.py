@@ -77,12 +77,14 @@ def test_a_stranger_can_neither_read_nor_change_the_change_log(db, role, owner):
     owner.execute("SELECT live_views.create_subscription('s', 'v')")
     db.execute("UPDATE notes SET body = body || '!'")
     owner.wait("v")
-    assert stranger.rows(
-        """SELECT relname::text, has_table_privilege(oid, 'INSERT, UPDATE, DELETE') FROM pg_class
-           WHERE relnamespace = 'live_views'::regnamespace AND relkind = 'r'
-             AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE')"""
-    ) == [("subscription_places", False)]
-    assert "secret" not in str(stranger.rows("TABLE live_views.subscription_places"))
+    for statement in ["TABLE live_views.change_log", "DELETE FROM live_views.change_log",
+                      "DELETE FROM live_views.subscription_places"]:
+        failure(stranger, statement, DENIED)
+    for (name,) in stranger.rows(
+            """SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('r', 'v')
+               AND relnamespace = 'live_views'::regnamespace
+               AND has_table_privilege(oid, 'SELECT')"""):
+        assert "secret" not in str(stranger.rows(f"TABLE {name}")), name
 
 
 def test_row_security_applies_to_the_owner(db, owner):
