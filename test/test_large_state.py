@@ -122,3 +122,17 @@ def test_state_beyond_the_limit_goes_to_disk(private_db):
     assert most > 4 << 20
     db.execute("SELECT live_views.pause('v')")
     wait_until(lambda: spilled() < most, "the disk space to be freed")
+
+
+def test_a_change_to_most_rows_is_recomputed_and_then_followed_again(db):
+    db.execute("CREATE TABLE t AS SELECT i, i % 7 AS kind FROM generate_series(1, 300000) i;"
+               "CREATE LIVE VIEW v AS SELECT kind, sum(i) FROM t GROUP BY 1;"
+               "CREATE LIVE VIEW above AS SELECT max(sum) FROM v")
+    db.wait("above")
+    db.execute("UPDATE t SET i = i + kind")
+    for change in "SELECT", "DELETE FROM t WHERE i < 9", "UPDATE t SET kind = 9 WHERE i = 99":
+        db.execute(change)
+        for view in "v", "above":
+            db.assert_stored_equals_query(view)
+    db.assert_incremental("v")
+    assert db.status("v")["rows_in"] < 20

@@ -3,6 +3,8 @@
 #include "catalog/live_view.hpp"
 #include "engine/join/join.hpp"
 #include "pg/subtransaction.hpp"
+#include "worker/errors.hpp"
+#include "worker/view_access.hpp"
 
 namespace live_views::worker {
 namespace {
@@ -85,6 +87,29 @@ bool Dataflow::could_use_new_index() const {
     const auto* wishful = dynamic_cast<const plan::WishfulArrangement*>(node.get());
     return wishful != nullptr && wishful->need().is_met();
   });
+}
+
+/// Taking a row back and putting its new version in costs several times what the executor spends on
+/// it. Comparing a row of the result with the stored one costs about as much.
+bool Dataflow::is_cheaper_to_recompute() const {
+  constexpr int64 kFewestRows = 200'000;
+  constexpr int64 kCostOfRemoval = 6;
+  constexpr int64 kCostOfResult = 4;
+  // The rows of a table whose load was skipped have not been counted.
+  constexpr int64 kFewestRowsInBlock = 20;
+  if (!loaded_) return false;
+  int64 removed = 0;
+  int64 recomputed = kCostOfResult * result_->inputs().front()->statistics().rows;
+  for (const auto& fed : sources_) {
+    recomputed += std::max(fed->source->statistics().rows,
+                           kFewestRowsInBlock * static_cast<int64>(fed->blocks()));
+    for (const Feed& feed : fed->feeds) {
+      for (const capture::RowRun& run : feed.table().changes) {
+        if (run.old_block != InvalidBlockNumber) removed += run.count;
+      }
+    }
+  }
+  return removed > kFewestRows && kCostOfRemoval * removed > recomputed;
 }
 
 void Dataflow::feed_tables(Step& step) {

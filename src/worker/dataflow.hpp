@@ -29,6 +29,8 @@ class Dataflow {
   /// An index has appeared that would free one of its large arrangements.
   bool could_use_new_index() const;
 
+  /// Whether the step's changes are so large.
+  bool is_cheaper_to_recompute() const;
   /// Passes on the step's changes to tables. Comes before any view settles.
   void feed_tables(Step& step);
   /// Passes on all other input, goes on with loads, and settles.

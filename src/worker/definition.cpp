@@ -5,6 +5,7 @@
 #include "pg/list.hpp"
 #include "shared/options.hpp"
 #include "worker/progress.hpp"
+#include "worker/view_access.hpp"
 
 extern "C" {
 #include "catalog/partition.h"
@@ -71,17 +72,6 @@ bool Definition::is_put_in_doubt_by(const CatalogChanges& changes) const {
 
 void Definition::lock_relations() const {
   for (const Oid relation : relations_) lock_at_once(relation, AccessShareLock);
-}
-
-void lock_at_once(Oid relation, LOCKMODE mode) {
-  if (!pg::call([&] { return ConditionalLockRelationOid(relation, mode); })) {
-    throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a relation of the view is locked");
-  }
-}
-
-bool is_lock_conflict(const pg::Error& error) {
-  return error.sqlstate() == ERRCODE_LOCK_NOT_AVAILABLE ||
-         error.sqlstate() == ERRCODE_T_R_DEADLOCK_DETECTED;
 }
 
 }  // namespace live_views::worker

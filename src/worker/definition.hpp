@@ -45,8 +45,4 @@ class Definition {
   std::shared_ptr<eval::Environment> environment_;
 };
 
-/// The worker waits for no one: this throws, with ERRCODE_LOCK_NOT_AVAILABLE.
-void lock_at_once(Oid relation, LOCKMODE mode);
-bool is_lock_conflict(const pg::Error& error);
-
 }  // namespace live_views::worker

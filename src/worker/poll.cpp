@@ -2,6 +2,7 @@
 
 #include "eval/relation_rows.hpp"
 #include "pg/subtransaction.hpp"
+#include "worker/view_access.hpp"
 
 namespace live_views::worker {
 

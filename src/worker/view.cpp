@@ -1,164 +1,24 @@
 #include "worker/view.hpp"
 
-#include "catalog/live_view.hpp"
-#include "catalog/saved_settings.hpp"
-#include "catalog/table_guard.hpp"
 #include "pg/subtransaction.hpp"
-#include "plan/compile_view.hpp"
-#include "worker/unlimited_memory.hpp"
+#include "worker/errors.hpp"
+#include "worker/view_access.hpp"
 
 namespace live_views::worker {
 namespace {
 
-/// After an error a view rests longer than usual, since the next attempt will likely fail too.
-constexpr int kRestAfterError = 10;
-constexpr TimestampTz kRetryInterval = milliseconds(5000);
 constexpr TimestampTz kClockTick = milliseconds(100);
 constexpr TimestampTz kRecomputedClockTick = milliseconds(1000);
 /// Operators that fail twice within this time are given up.
 constexpr TimestampTz kProbation = milliseconds(600'000);
 
-/// Others stand until the rows or the catalogs change.
-bool may_pass_by_itself(const pg::Error& error) {
-  const int category = ERRCODE_TO_CATEGORY(error.sqlstate());
-  return category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_OPERATOR_INTERVENTION ||
-         category == ERRCODE_SYSTEM_ERROR || category == ERRCODE_INTERNAL_ERROR;
-}
-
-pg::Error explain_timeout(const pg::Error& error) {
-  if (error.sqlstate() != ERRCODE_QUERY_CANCELED) return error;
-  return {error.sqlstate(),
-          "maintenance was canceled, or made no progress within live_views.timeout", "",
-          "Simplify the view's query, or raise the setting."};
-}
-
-engine::OperatorPtr compile(const catalog::Inputs& inputs, const Definition& definition) {
-  const catalog::NoTablesScope planner_folds_functions;
-  return plan::compile_view(inputs, definition.environment());
-}
-
-/// Runs `body` with the open view, which the caller has locked, as its owner.
-template <class Body>
-void as_owner(Oid oid, Body body) {
-  Relation view = pg::call([&] { return relation_open(oid, NoLock); });
-  const catalog::Caller caller = pg::call([&] { return catalog::become_owner(view); });
-  body(view);
-  pg::call([&] {
-    catalog::leave_owner(caller);
-    relation_close(view, NoLock);
-  });
-}
-
-/// A lock brings the news of whoever held it last, such as a REFRESH.
-void lock_unchanged_view(Oid view, LOCKMODE mode) {
-  lock_at_once(view, mode);
-  if (pending_catalog_changes().touch(view)) {
-    throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
-  }
-}
-
 }  // namespace
 
-void View::note_catalog_changes(const CatalogChanges& changes) {
-  in_doubt_ = in_doubt_ || changes.touch(oid_) ||
-              (definition_ ? definition_->is_put_in_doubt_by(changes) : !dormant_);
-}
-
-bool View::examine(Step& step) {
-  if (!in_doubt_) return false;
-  if (!definition_ && !step.has_time_left()) {
-    step.step_again_by(step.clock);
-    return false;
+void View::weigh_changes(Step& step) {
+  if (dataflow_ && depends_only_on_tables() && dataflow_->is_cheaper_to_recompute()) {
+    start_over(step);
+    wants_bridge_ = true;
   }
-  note_progress();
-  bool rebuilt = false;
-  // Rolling back frees the locks, of which a step that examines all views would hold too many.
-  auto error = pg::try_in_subtransaction([&] { analyze(step, rebuilt); }, pg::Ending::roll_back);
-  if (error && is_lock_conflict(*error)) {
-    must_rebuild_ = must_rebuild_ || rebuilt;
-    step.step_again_soon();
-    return rebuilt;
-  }
-  if (!error && must_rebuild_) return examine(step);
-  in_doubt_ = false;
-  has_news_ = true;
-  stale_ = stale_ || error_.has_value();
-  if (!error) return rebuilt;
-  discard();
-  retry_at_ = may_pass_by_itself(*error) ? step.clock + kRetryInterval : 0;
-  error_ = std::move(error);
-  return true;
-}
-
-void View::analyze(const Step& step, bool& rebuilt) {
-  const auto exists = [&] { return pg::call([&] { return catalog::is_live_view(oid_); }); };
-  if (exists()) lock_at_once(oid_, AccessShareLock);
-  if (!exists()) {
-    dropped_ = rebuilt = true;
-    return discard();
-  }
-  as_owner(oid_, [&](Relation view) {
-    const bool paused = pg::call([&] { return catalog::is_paused(oid_); });
-    if (paused || !RelationIsPopulated(view)) {
-      rebuilt = true;
-      discard();
-      dormant_ = RelationIsPopulated(view) ? Phase::paused : Phase::unpopulated;
-      return;
-    }
-    if (definition_) definition_->lock_relations();
-    const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-    const bool same = definition_ && definition_->fingerprint() == inputs.fingerprint();
-    if (same && !must_rebuild_ && !(dataflow_ && dataflow_->could_use_new_index())) return;
-    if (!same && !must_rebuild_ && dataflow_ && definition_->shape() == inputs.shape) {
-      rebuilt = true;
-      return follow_partitions(view, inputs, step);
-    }
-    if (!same) {
-      why_recomputed_.clear();
-      dataflow_failed_at_ = 0;
-      timeouts_ = 0;
-    }
-    rebuilt = true;
-    discard();
-    defined_at_ = step.number;
-    build(view, inputs, step);
-  });
-}
-
-void View::follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step) {
-  Definition changed(view, inputs, tables_);
-  engine::OperatorPtr root;
-  try {
-    root = compile(inputs, changed);
-  } catch (const eval::NotIncremental&) {
-    root = nullptr;
-  }
-  must_rebuild_ = root == nullptr || !dataflow_->follow_partitions(root, changed, step);
-  definition_ = std::move(changed);
-  input_at_ = step.number;
-  stale_ = true;
-}
-
-void View::build(Relation view, const catalog::Inputs& inputs, const Step& step) {
-  definition_.emplace(view, inputs, tables_);
-  if (!why_recomputed_.empty()) return;
-  try {
-    dataflow_ = std::make_unique<Dataflow>(compile(inputs, *definition_), *definition_, step);
-    stored_.emplace(oid_);
-  } catch (const eval::NotIncremental& construct) {
-    why_recomputed_ = construct.what();
-  }
-}
-
-void View::discard() {
-  dataflow_.reset();
-  stored_.reset();
-  definition_.reset();
-  dormant_.reset();
-  error_.reset();
-  must_rebuild_ = runs_away_ = false;
-  stale_ = true;
-  rest_until_ = retry_at_ = 0;
 }
 
 void View::feed_tables(Step& step) {
@@ -170,6 +30,11 @@ void View::finish(Step& step, const std::vector<View*>& inner_views) {
   const Phase phase = advance(step, inner_views);
   if (retry_at_ != 0) step.step_again_by(retry_at_);
   update_status(step, phase, inner_views);
+}
+
+bool View::depends_only_on_tables() const {
+  return !definition_->uses_clock() && definition_->refresh_interval() == 0 &&
+         std::ranges::none_of(definition_->tables(), &Table::is_live_view);
 }
 
 bool View::is_at_rest() const {
@@ -207,7 +72,12 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
     step.step_again_by(std::max(tick, step.clock + kClockTick));
   }
   if (dataflow_) {
-    if (const auto phase = advance_dataflow(step)) return ready ? *phase : Phase::starting;
+    bridged_ = bridged_ && std::ranges::none_of(definition_->tables(), &Table::has_changed);
+    if (ready && !in_doubt_ && std::exchange(wants_bridge_, false)) bridge_load();
+    const auto phase = advance_dataflow(step);
+    if (phase == Phase::loading && bridged_ && !in_doubt_) return Phase::live;
+    bridged_ = false;
+    if (phase) return ready ? *phase : Phase::starting;
   } else if (definition_->refresh_interval() != 0) {
     if (step.clock >= poll_at_) {
       stale_ = true;
@@ -237,9 +107,7 @@ std::optional<shared::Phase> View::advance_dataflow(Step& step) {
     stale_ = true;
   }
   if (dataflow_->is_lost()) {
-    dataflow_.reset();
-    in_doubt_ = must_rebuild_ = true;
-    step.step_again_by(step.clock);
+    start_over(step);
     return Phase::starting;
   }
   if (const auto failure = dataflow_->failure()) {
@@ -285,85 +153,8 @@ shared::Phase View::give_up_dataflow(Step& step, const pg::Error& reason) {
     ereport(LOG, errmsg("rebuilding live view \"%s\": %s", get_rel_name(oid_), reason.what()));
   });
   dataflow_failed_at_ = step.clock;
-  in_doubt_ = must_rebuild_ = true;
-  step.step_again_by(step.clock);
+  start_over(step);
   return Phase::starting;
-}
-
-/// Each attempt that runs into the timeout holds up all views for that long.
-int View::next_rest_after_error(const pg::Error& error) {
-  constexpr int kMostDoublings = 6;
-  if (error.sqlstate() != ERRCODE_QUERY_CANCELED) return kRestAfterError;
-  return kRestAfterError << std::min(timeouts_++, kMostDoublings);
-}
-
-void View::store(Step& step) {
-  if (!dataflow_ && why_recomputed_.empty()) {
-    in_doubt_ = must_rebuild_ = true;
-    return;
-  }
-  // The operators may have failed on a row that the executor's plan would never get to. So the
-  // executor decides whether there is an error, and which.
-  const bool recompute = !dataflow_ || dataflow_->has_data_errors();
-  rests_for_data_errors_ = recompute;
-  const TimestampTz started = GetCurrentTimestamp();
-  auto error = pg::try_in_subtransaction([&] {
-    if (recompute) return store_recomputed();
-    if (!dataflow_->unwritten().empty()) write(dataflow_->unwritten().net());
-    dataflow_->unwritten().clear();
-  });
-  if (!dataflow_ || (stored_ && !stored_->is_read())) stored_.reset();
-  if (error && is_lock_conflict(*error) && (!dataflow_ || stored_)) {
-    rest_until_ = started + milliseconds(5);
-    return;
-  }
-  if (error && dataflow_ && (!stored_ || error->sqlstate() == ERRCODE_INTERNAL_ERROR)) {
-    give_up_dataflow(step, *error);
-    return;
-  }
-  rest_until_ = error       ? end_of_rest(started, next_rest_after_error(*error))
-                : recompute ? end_of_rest(started)
-                            : 0;
-  if (!dataflow_) poll_at_ = started + definition_->refresh_interval();
-  retry_at_ = error && may_pass_by_itself(*error) ? rest_until_ + kRetryInterval : 0;
-  if (!error) status_.live_clock = step.clock;
-  error_ = error ? std::optional(explain_timeout(*error)) : std::nullopt;
-  stale_ = false;
-}
-
-void View::store_recomputed() {
-  lock_unchanged_view(oid_, AccessShareLock);
-  definition_->lock_relations();
-  RowQueue result;
-  as_owner(oid_, [&](Relation view) {
-    const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-    if (inputs.fingerprint() != definition_->fingerprint()) {
-      in_doubt_ = true;
-      throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
-    }
-    eval::query_rows(inputs, 0, [&](engine::Row row) { result.push(row, 1); });
-  });
-  stored_.emplace(oid_);
-  while (!stored_->is_read()) stored_->read_chunk(result);
-  const engine::Delta& changes = result.net();
-  write(changes);
-  if (!dataflow_) return;
-  const UnlimitedMemory unlimited;
-  for (const auto [row, weight] : changes) dataflow_->unwritten().push(row, -weight);
-}
-
-void View::write(const engine::Delta& changes) {
-  if (changes.empty()) return;
-  lock_unchanged_view(oid_, RowExclusiveLock);
-  as_owner(oid_, [&](Relation view) {
-    stored_->write(changes, tables_.changes_of(pg::file_of(view)),
-                   [&] { publisher_.record(view, changes); });
-  });
-  pg::call([] {
-    CommandCounterIncrement();
-    GetActiveSnapshot()->curcid = GetCurrentCommandId(false);
-  });
-  status_.rows_out += static_cast<int64>(changes.size());
 }
 
 void View::update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views) {

@@ -10,7 +10,7 @@ namespace live_views::worker {
 
 /// The maintenance of one live view. Whatever goes wrong with it becomes its state, and no other's.
 ///
-/// Each step calls `examine`, `feed_tables` and `finish`, each for all views before the next.
+/// Each step calls the methods from `examine` to `finish`, each for all views before the next.
 class View {
  public:
   View(Oid oid, Tables& tables, subscribe::Publisher& publisher)
@@ -20,6 +20,8 @@ class View {
   /// If in doubt, compares the view with the catalogs, and builds it anew if they differ. Returns
   /// whether it has let go of its tables or taken new ones.
   bool examine(Step& step);
+  /// Lets go of the operators if the step changes so much that recomputing is cheaper.
+  void weigh_changes(Step& step);
   void feed_tables(Step& step);
   /// Brings the stored rows up to the step, if it can. The inner views have finished.
   void finish(Step& step, const std::vector<View*>& inner_views);
@@ -50,18 +52,26 @@ class View {
  private:
   using Phase = shared::Phase;
 
+  // view_building.cpp
   void analyze(const Step& step, bool& rebuilt);
   void follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
   void build(Relation view, const catalog::Inputs& inputs, const Step& step);
   void discard();
+  void start_over(Step& step);
+
+  // view.cpp
+  bool depends_only_on_tables() const;
   Phase advance(Step& step, const std::vector<View*>& inner_views);
   std::optional<Phase> advance_dataflow(Step& step);
   Phase give_up_dataflow(Step& step, const pg::Error& reason);
+  void update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views);
+
+  // view_storing.cpp
   int next_rest_after_error(const pg::Error& error);
   void store(Step& step);
-  void store_recomputed();
+  void bridge_load();
+  RowQueue store_recomputed();
   void write(const engine::Delta& changes);
-  void update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views);
 
   Oid oid_;
   Tables& tables_;
@@ -81,6 +91,10 @@ class View {
   /// Empty if it is incremental.
   std::string why_recomputed_;
   TimestampTz dataflow_failed_at_ = 0;
+  /// After a huge change: it is to be recomputed once before it loads again, or has been and the
+  /// stored rows are still right.
+  bool wants_bridge_ = false;
+  bool bridged_ = false;
 
   /// There has been input since the last attempt to store the result.
   bool stale_ = true;

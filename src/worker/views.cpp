@@ -10,6 +10,7 @@ void Views::advance(Step& step) {
   for (const Table* table : tables_.changed()) activate_readers_of(table->oid);
   // Those that this adds come later in the order, and so are visited too.
   for (const std::size_t position : active_) activate_readers_of(order_[position].view->oid());
+  for (const std::size_t position : active_) order_[position].view->weigh_changes(step);
   for (const std::size_t position : active_) order_[position].view->feed_tables(step);
   // The shared operators point to each other until they settle, so no view may go before that.
   shared_.scheduler.settle();
