@@ -125,10 +125,14 @@ def test_state_beyond_the_limit_goes_to_disk(private_db):
 
 
 def test_a_change_to_most_rows_is_recomputed_and_then_followed_again(db):
-    db.execute("CREATE TABLE t AS SELECT i, i % 7 AS kind FROM generate_series(1, 300000) i;"
+    db.execute("CREATE TABLE t AS SELECT i, i % 7 AS kind, 0 AS unused"
+               " FROM generate_series(1, 300000) i;"
                "CREATE LIVE VIEW v AS SELECT kind, sum(i) FROM t GROUP BY 1;"
                "CREATE LIVE VIEW above AS SELECT max(sum) FROM v")
     db.wait("above")
+    db.execute("UPDATE t SET kind = 8 WHERE i = 5; UPDATE t SET unused = 1")
+    db.wait("v")
+    assert db.value("SELECT changes FROM live_views.explain('v') WHERE id = 1") == 300002
     db.execute("UPDATE t SET i = i + kind")
     for change in "SELECT", "DELETE FROM t WHERE i < 9", "UPDATE t SET kind = 9 WHERE i = 99":
         db.execute(change)

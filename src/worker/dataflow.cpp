@@ -103,13 +103,17 @@ bool Dataflow::is_cheaper_to_recompute() const {
   for (const auto& fed : sources_) {
     recomputed += std::max(fed->source->statistics().rows,
                            kFewestRowsInBlock * static_cast<int64>(fed->blocks()));
-    for (const Feed& feed : fed->feeds) {
-      for (const capture::RowRun& run : feed.table().changes) {
-        if (run.old_block != InvalidBlockNumber) removed += run.count;
-      }
+    for (const Feed& feed : fed->feeds) removed += feed.count_removals();
+  }
+  const int64 break_even = std::max(kFewestRows, recomputed / kCostOfRemoval);
+  if (removed <= break_even) return false;
+  double noticed = 0;
+  for (const auto& fed : sources_) {
+    for (Feed& feed : fed->feeds) {
+      noticed += feed.sample_noticed_share() * static_cast<double>(feed.count_removals());
     }
   }
-  return removed > kFewestRows && kCostOfRemoval * removed > recomputed;
+  return noticed > static_cast<double>(break_even);
 }
 
 void Dataflow::feed_tables(Step& step) {

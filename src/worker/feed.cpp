@@ -45,7 +45,7 @@ bool Feed::has_its_columns() const {
 /// The lock comes after the step's snapshot. That is safe because the file is still the one that
 /// was known before the snapshot.
 template <class Read>
-bool Feed::read_table(engine::Scheduler& scheduler, Read read) {
+bool Feed::read_table(Read read) {
   const Oid oid = table_->oid;
   if (!pg::call([&] { return ConditionalLockRelationOid(oid, AccessShareLock); })) return false;
   lost_ = lost_ || pg::call([&] { return catalog::current_file(oid); }) != table_->file ||
@@ -57,7 +57,6 @@ bool Feed::read_table(engine::Scheduler& scheduler, Read read) {
     reader.close();
   });
   if (error) source_.fail(std::make_exception_ptr(*error));
-  if (!source_.pending().empty()) scheduler.notify(source_);
   return !error;
 }
 
@@ -66,12 +65,12 @@ void Feed::apply_changes(Step& step, engine::Scheduler* scheduler) {
   rows_in_ = 0;
   lost_ = lost_ || table_->lost;
   if (lost_ || begin_ >= end_ || (backlog_.empty() && table_->changes.empty())) return;
-  const bool applied =
-      scheduler != nullptr && read_table(*scheduler, [&](eval::HeapReader& reader) {
-        apply(backlog_, reader, *scheduler);
-        apply(table_->changes, reader, *scheduler);
-      });
+  const bool applied = scheduler != nullptr && read_table([&](eval::HeapReader& reader) {
+                         apply(backlog_, reader, *scheduler);
+                         apply(table_->changes, reader, *scheduler);
+                       });
   if (applied) {
+    if (!source_.pending().empty()) scheduler->notify(source_);
     backlog_ = RowRuns();
   } else {
     keep_for_later(step);
@@ -112,7 +111,7 @@ void Feed::apply(const RowRuns& runs, eval::HeapReader& reader, engine::Schedule
 bool Feed::scan_chunk(const Step& step, engine::Scheduler& scheduler) {
   if (is_behind() || is_new(step) || !table_->is_ready()) return false;
   note_progress();
-  return read_table(scheduler, [&](eval::HeapReader& reader) {
+  const bool scanned = read_table([&](eval::HeapReader& reader) {
     BlockNumber& frontier = unloading_ ? begin_ : end_;
     blocks_ = reader.blocks();
     const bool skips = skips_load_ && !unloading_;
@@ -125,6 +124,37 @@ bool Feed::scan_chunk(const Step& step, engine::Scheduler& scheduler) {
     frontier = at_end ? InvalidBlockNumber : frontier + kChunkBlocks;
     source_.loaded_blocks = end_;
   });
+  if (scanned) scheduler.notify(source_);
+  return scanned;
+}
+
+int64 Feed::count_removals() const {
+  int64 rows = 0;
+  for (const capture::RowRun& run : table_->changes) {
+    if (run.old_block != InvalidBlockNumber) rows += run.count;
+  }
+  return rows;
+}
+
+double Feed::sample_noticed_share() {
+  using Cursor = eval::HeapReader::Cursor;
+  constexpr std::size_t kSamples = 64;
+  const RowRuns& runs = table_->changes;
+  double sampled = 0;
+  double noticed = 0;
+  read_table([&](eval::HeapReader& reader) {
+    for (std::size_t index = 0; index < runs.size(); index += 1 + runs.size() / kSamples) {
+      const capture::RowRun& run = runs[index];
+      if (run.old_block == InvalidBlockNumber) continue;
+      sampled += run.count;
+      if (run.new_block == InvalidBlockNumber ||
+          reader.fetch(Cursor::old_rows, run.old_block, run.old_offset) !=
+              reader.fetch(Cursor::new_rows, run.new_block, run.new_offset)) {
+        noticed += run.count;
+      }
+    }
+  });
+  return noticed / std::max(sampled, 1.0);
 }
 
 void Feed::add(engine::Row row, engine::Weight weight, engine::Scheduler& scheduler) {

@@ -25,6 +25,9 @@ class Feed {
   void apply_changes(Step& step, engine::Scheduler* scheduler);
   /// Loads or unloads some more blocks. Returns false if that has to wait.
   bool scan_chunk(const Step& step, engine::Scheduler& scheduler);
+  /// Rows that this step deletes or updates, and the share of those that the source would notice.
+  int64 count_removals() const;
+  double sample_noticed_share();
   void begin_unloading() { unloading_ = true; }
   /// For when no row that is there at the start needs to pass through the source.
   void skip_load() { skips_load_ = true; }
@@ -47,7 +50,7 @@ class Feed {
   bool holds(BlockNumber block) const { return block >= begin_ && block < end_; }
   bool has_its_columns() const;
   template <class Read>
-  bool read_table(engine::Scheduler& scheduler, Read read);
+  bool read_table(Read read);
   void apply(const RowRuns& runs, eval::HeapReader& reader, engine::Scheduler& scheduler);
   void keep_for_later(Step& step);
   void add(engine::Row row, engine::Weight weight, engine::Scheduler& scheduler);
