@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import time
+from collections.abc import Callable
 
 from harness.database import Database, temporary_database
 from harness.installation import Installation
@@ -86,8 +87,9 @@ def tax(db: Database, installation: Installation) -> None:
 
 def main() -> None:
     with temporary_installation() as installation:
-        parts = {"drain": drain, "idle": idle, "many": many_views,
-                 "tax": lambda db: tax(db, installation)}
+        parts: dict[str, Callable[[Database], None]] = {
+            "drain": drain, "idle": idle, "many": many_views,
+            "tax": lambda db: tax(db, installation)}
         parser = argparse.ArgumentParser(description=__doc__)
         parser.add_argument("--only", choices=parts)
         only = parser.parse_args().only

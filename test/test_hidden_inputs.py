@@ -5,7 +5,7 @@ import pytest
 
 from harness.server import wait_until
 
-TABLE = "CREATE TABLE t (a int, words text); INSERT INTO t VALUES (1, 'running dogs'), (2, 'a cat');"
+TABLE = "CREATE TABLE t (a int, words text); INSERT INTO t VALUES (1, 'running dogs'), (2, 'cat');"
 
 
 @pytest.mark.parametrize("function, query", [

@@ -101,7 +101,7 @@ def test_a_table_that_is_only_looked_up_is_never_scanned(shop):
     shop.execute("CREATE LIVE VIEW v AS SELECT id, region FROM picks JOIN customers USING (id)")
     shop.assert_stored_equals_query("v")
     assert shop.value("SELECT changes FROM live_views.explain('v') WHERE detail = 'customers'") == 0
-    shop.execute("UPDATE customers SET region = 77 WHERE id IN (4, 5); INSERT INTO picks VALUES (5)")
+    shop.execute("UPDATE customers SET region = 9 WHERE id IN (4, 5); INSERT INTO picks VALUES (5)")
     shop.assert_stored_equals_query("v")
 
 

@@ -27,14 +27,10 @@ uint8 heap_operation(XLogReaderState* record) { return XLogRecGetInfo(record) & 
 
 /// The records from which decoding learns of transactions and of changes to catalogs.
 bool concerns_decoding(XLogReaderState* record) {
-  switch (XLogRecGetRmid(record)) {
-    case RM_XLOG_ID:
-    case RM_XACT_ID:
-    case RM_STANDBY_ID: return true;
-    case RM_HEAP_ID: return heap_operation(record) == XLOG_HEAP_INPLACE;
-    case RM_HEAP2_ID: return heap_operation(record) == XLOG_HEAP2_NEW_CID;
-    default: return false;
-  }
+  const RmgrId manager = XLogRecGetRmid(record);
+  if (manager == RM_HEAP_ID) return heap_operation(record) == XLOG_HEAP_INPLACE;
+  if (manager == RM_HEAP2_ID) return heap_operation(record) == XLOG_HEAP2_NEW_CID;
+  return manager == RM_XLOG_ID || manager == RM_XACT_ID || manager == RM_STANDBY_ID;
 }
 
 }  // namespace

@@ -69,7 +69,7 @@ void Dataflow::skip_needless_load() {
       continue;
     }
     sources_.back()->feeds.front().skip_load();
-    std::ranges::rotate(sources_, sources_.end() - 1);
+    std::rotate(sources_.begin(), sources_.end() - 1, sources_.end());
     return;
   }
 }
