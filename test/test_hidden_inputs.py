@@ -40,3 +40,12 @@ def test_text_search_configurations_are_followed(db):
     db.assert_read_equals_query("v")
     db.assert_stored_equals_query("v")
     assert db.stored("v") != before
+
+
+def test_a_whole_row_outlives_a_change_of_type_without_a_rewrite(db):
+    db.execute("CREATE TABLE t (id int, s varchar(10)); INSERT INTO t VALUES (1, 'old');"
+               "CREATE LIVE VIEW v AS SELECT to_jsonb(t) FROM t")
+    db.wait("v")
+    db.execute("ALTER TABLE t ALTER s TYPE varchar(20)")
+    db.execute("UPDATE t SET s = 'new'")
+    db.assert_stored_equals_query("v")

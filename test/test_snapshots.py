@@ -108,3 +108,9 @@ def test_a_sample_is_never_the_whole_view(db):
     db.execute(f"{COUNTED} BEGIN; INSERT INTO t VALUES (2)")
     with pytest.raises(psycopg.errors.FeatureNotSupported):
         db.rows("SELECT * FROM v TABLESAMPLE BERNOULLI (0)")
+
+
+def test_a_cursor_keeps_the_tables_of_a_computed_view_in_use(db):
+    db.execute(f"{COUNTED} BEGIN; INSERT INTO t VALUES (2); DECLARE c CURSOR FOR TABLE v")
+    with pytest.raises(psycopg.errors.ObjectInUse):
+        db.execute("TRUNCATE t")

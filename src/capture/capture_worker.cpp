@@ -174,6 +174,11 @@ shm_mq_handle* attach_queue(char* memory, dsm_segment* segment,
   return shm_mq_attach(queue, segment, nullptr);
 }
 
+/// Registered after the server's own callback that drops the slot, and so run before it.
+void announce_end_of_slot(int /*code*/, Datum database) {
+  reinterpret_cast<shared::Database*>(DatumGetPointer(database))->has_slot = false;
+}
+
 void forget_process(int /*code*/, Datum database) {
   pid_t own = MyProcPid;
   reinterpret_cast<shared::Database*>(DatumGetPointer(database))
@@ -197,6 +202,8 @@ void live_views_capture_main(Datum argument) {
   database->capture_pid = MyProcPid;
   on_shmem_exit(forget_process, PointerGetDatum(database));
   BackgroundWorkerInitializeConnectionByOid(segment->database, InvalidOid, 0);
+  database->has_slot = true;
+  before_shmem_exit(announce_end_of_slot, PointerGetDatum(database));
   pg::override_setting("lock_timeout", "0");
   pg::override_setting("transaction_timeout", "0");
   pg::entry([&] {

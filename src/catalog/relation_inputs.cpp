@@ -90,12 +90,17 @@ void mix_enum_labels(Inputs& inputs, Oid type) {
 }
 
 void add_fields(Inputs& inputs, Oid type) {
-  inputs.relations = list_append_unique_oid(inputs.relations, get_typ_typrelid(type));
+  const Oid relation = get_typ_typrelid(type);
+  inputs.relations = list_append_unique_oid(inputs.relations, relation);
   TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
   for (int index = 0; index < fields->natts; ++index) {
     const FormData_pg_attribute* field = TupleDescAttr(fields, index);
-    inputs.mix_text(NameStr(field->attname));
-    inputs.mix(field->atttypid);
+    // Even a change to the same type makes values that were built before it unreadable.
+    HeapTuple row =
+        SearchSysCache2(ATTNUM, ObjectIdGetDatum(relation), Int16GetDatum(field->attnum));
+    if (row == nullptr) elog(ERROR, "cache lookup failed for a field of type %u", type);
+    inputs.mix(HeapTupleHeaderGetRawXmin(row->t_data));
+    ReleaseSysCache(row);
     add_type(inputs, field->atttypid);
   }
 }

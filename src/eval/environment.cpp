@@ -16,6 +16,8 @@ catalog::TableGuard outer_guard;
 
 /// Any other error would come again for the same row, and goes when the row does.
 bool is_caused_by_data(int sqlstate) {
+  constexpr int kCompositeOfOlderType = MAKE_SQLSTATE('2', '2', 'P', '0', '7');
+  if (sqlstate == kCompositeOfOlderType) return false;
   switch (ERRCODE_TO_CATEGORY(sqlstate)) {
     case ERRCODE_TRANSACTION_ROLLBACK:
     case ERRCODE_INSUFFICIENT_RESOURCES:

@@ -7,7 +7,7 @@
 namespace live_views::plan {
 namespace {
 
-bool is_usable(Relation index) {
+bool is_usable(::Relation index) {
   const FormData_pg_index& form = *index->rd_index;
   const TransactionId created = HeapTupleHeaderGetXmin(index->rd_indextuple->t_data);
   return index->rd_rel->relam == BTREE_AM_OID && form.indisvalid &&
@@ -16,7 +16,7 @@ bool is_usable(Relation index) {
 }
 
 /// How many of the index's leading columns are among `columns`.
-int known_prefix(Relation index, const std::vector<AttrNumber>& columns) {
+int known_prefix(::Relation index, const std::vector<AttrNumber>& columns) {
   const FormData_pg_index& form = *index->rd_index;
   int length = 0;
   while (length < form.indnkeyatts && std::ranges::count(columns, form.indkey.values[length]) > 0) {
@@ -25,19 +25,19 @@ int known_prefix(Relation index, const std::vector<AttrNumber>& columns) {
   return length;
 }
 
-bool finds_one_row(Relation index, const std::vector<AttrNumber>& columns) {
+bool finds_one_row(::Relation index, const std::vector<AttrNumber>& columns) {
   return index->rd_index->indisunique &&
          known_prefix(index, columns) == index->rd_index->indnkeyatts;
 }
 
 }  // namespace
 
-Relation IndexNeed::open_index() const {
-  Relation heap = table_open(table, NoLock);
+::Relation IndexNeed::open_index() const {
+  ::Relation heap = table_open(table, NoLock);
   const List* indexes = RelationGetIndexList(heap);
   table_close(heap, NoLock);
   for (const Oid oid : pg::Each<Oid>(indexes)) {
-    Relation index = index_open(oid, AccessShareLock);
+    ::Relation index = index_open(oid, AccessShareLock);
     if (is_usable(index) &&
         (known_prefix(index, columns) >= std::ssize(columns) || finds_one_row(index, columns))) {
       return index;
@@ -49,7 +49,7 @@ Relation IndexNeed::open_index() const {
 
 bool IndexNeed::is_met() const {
   return pg::call([&] {
-    Relation index = open_index();
+    ::Relation index = open_index();
     if (index != nullptr) index_close(index, NoLock);
     return index != nullptr;
   });
@@ -86,7 +86,7 @@ IndexArrangement::IndexArrangement(engine::OperatorPtr input, const engine::Inde
   if (!instructions.empty()) program_.emplace(source_->columns().size(), instructions);
   source_->is_probed = true;
   is_unique_ = pg::call([&] {
-    Relation index = need_.open_index();
+    ::Relation index = need_.open_index();
     const bool unique = index != nullptr && finds_one_row(index, need_.columns);
     if (index != nullptr) index_close(index, NoLock);
     return unique;
@@ -100,7 +100,7 @@ bool IndexArrangement::open() {
   keys_.clear();
   key_parts_.clear();
   return pg::call([&] {
-    Relation index = need_.open_index();
+    ::Relation index = need_.open_index();
     if (index == nullptr) return false;
     for (int part = 0; part < known_prefix(index, need_.columns); ++part) {
       const Oid type = index->rd_opcintype[part];
@@ -112,7 +112,7 @@ bool IndexArrangement::open() {
       key_parts_.push_back(std::ranges::find(need_.columns, index->rd_index->indkey.values[part]) -
                            need_.columns.begin());
     }
-    Relation heap = table_open(need_.table, NoLock);
+    ::Relation heap = table_open(need_.table, NoLock);
     scan_ = pg::begin_index_scan(heap, index, static_cast<int>(keys_.size()));
     slot_ = table_slot_create(heap, nullptr);
     packer_.emplace(RelationGetDescr(heap), source_->columns(), need_.table);
@@ -122,8 +122,8 @@ bool IndexArrangement::open() {
 
 void IndexArrangement::close() {
   pg::call([&] {
-    Relation heap = scan_->heapRelation;
-    Relation index = scan_->indexRelation;
+    ::Relation heap = scan_->heapRelation;
+    ::Relation index = scan_->indexRelation;
     ExecDropSingleTupleTableSlot(slot_);
     index_endscan(scan_);
     index_close(index, NoLock);

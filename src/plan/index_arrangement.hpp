@@ -15,7 +15,7 @@ struct IndexNeed {
   std::vector<AttrNumber> columns;
 
   /// A B-tree that serves under the transaction's snapshot, open and locked, or null. May raise.
-  Relation open_index() const;
+  ::Relation open_index() const;
   bool is_met() const;
   std::string command() const;
 };

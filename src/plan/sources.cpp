@@ -22,7 +22,7 @@ int count_leaves(Oid table) {
 
 /// The planner drops conditions that a NOT NULL makes redundant.
 int count_not_null(Oid table) {
-  Relation relation = table_open(table, NoLock);
+  ::Relation relation = table_open(table, NoLock);
   int count = 0;
   for (int index = 0; index < RelationGetNumberOfAttributes(relation); ++index) {
     if (TupleDescAttr(RelationGetDescr(relation), index)->attnotnull) ++count;
@@ -49,7 +49,7 @@ struct FirstEntryPointer {
 
 Query* ForeignSource::query() const {
   ParseState* parser = make_parsestate(nullptr);
-  Relation table = table_open(relation_, NoLock);
+  ::Relation table = table_open(relation_, NoLock);
   addRangeTableEntryForRelation(parser, table, AccessShareLock, nullptr, false, true);
   RangeTblRef* from = makeNode(RangeTblRef);
   from->rtindex = 1;

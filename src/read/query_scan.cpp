@@ -26,6 +26,8 @@ struct QueryScan {
   CustomScanState base;
   Tuplestorestate* rows;
   TupleTableSlot* stored_row;
+  /// The query runs at the first fetch. Being open keeps this session from altering them till then.
+  List* open_tables;
   int64 position;
   /// Zero until a recheck needs one.
   int second_pointer;
@@ -137,6 +139,10 @@ TupleTableSlot* execute_scan(CustomScanState* node) {
 
 void begin_scan(CustomScanState* node, EState* executor, int /*flags*/) {
   QueryScan& scan = scan_of(node);
+  const Oid view = RelationGetRelid(node->ss.ss_currentRelation);
+  for (const Oid table : pg::Each<Oid>(catalog::lock_all_tables(view))) {
+    scan.open_tables = lappend(scan.open_tables, relation_open(table, NoLock));
+  }
   scan.stored_row = ExecInitExtraTupleSlot(executor, RelationGetDescr(node->ss.ss_currentRelation),
                                            &TTSOpsMinimalTuple);
   dlist_push_head(&open_scans, &scan.link);
@@ -146,6 +152,8 @@ void begin_scan(CustomScanState* node, EState* executor, int /*flags*/) {
 }
 
 void end_scan(CustomScanState* node) {
+  for (auto* table : pg::Each<RelationData>(scan_of(node).open_tables))
+    relation_close(table, NoLock);
   if (scan_of(node).rows != nullptr) tuplestore_end(scan_of(node).rows);
 }
 

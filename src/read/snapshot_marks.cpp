@@ -27,7 +27,9 @@ Mark mark_of(Snapshot snapshot) {
 }
 
 bool is_movable(Snapshot snapshot) {
-  if (mark_of(snapshot) != Mark::unused || IsolationIsSerializable() || IsInParallelMode()) {
+  // A replication connection may have taken on the snapshot at which its slot starts.
+  if (mark_of(snapshot) != Mark::unused || IsolationIsSerializable() || IsInParallelMode() ||
+      MyBackendType == B_WAL_SENDER) {
     return false;
   }
   return transaction_snapshot() == nullptr || mark_of(transaction_snapshot()) == Mark::unused;

@@ -93,6 +93,8 @@ struct Database {
   std::atomic<pid_t> capture_pid;
   std::atomic<Latch*> dataflow_latch;
   std::atomic<bool> has_views;
+  /// Cleared before the slot goes, and with it the protection of old rows.
+  std::atomic<bool> has_slot;
   /// When the dataflow worker last made progress.
   std::atomic<TimestampTz> heartbeat;
 

@@ -22,9 +22,7 @@ void end_capture(int /*code*/, Datum worker) {
 }
 
 void require_attached(shm_mq_result result) {
-  if (result == SHM_MQ_SUCCESS) return;
-  ereport(LOG, errmsg("live_views dataflow worker is stopping because its capture worker has"));
-  proc_exit(0);
+  if (result != SHM_MQ_SUCCESS) stop_with_capture();
 }
 
 template <class Item>
@@ -34,6 +32,11 @@ void append_items(std::vector<Item>& items, const char* bytes, std::size_t size)
 }
 
 }  // namespace
+
+void stop_with_capture() {
+  ereport(LOG, errmsg("live_views dataflow worker is stopping because its capture worker has"));
+  proc_exit(0);
+}
 
 CaptureLink::CaptureLink() {
   pg::call([&] {

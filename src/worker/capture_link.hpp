@@ -14,6 +14,8 @@ using RowRuns = std::vector<capture::RowRun>;
 /// Past this many runs of one table, reading the table again is no slower, and takes no memory.
 inline constexpr std::size_t kMaxRuns = 2'000'000;
 
+[[noreturn]] void stop_with_capture();
+
 /// Starts the capture worker, and holds what it has decoded until a snapshot sees it.
 class CaptureLink {
  public:

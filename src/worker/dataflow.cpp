@@ -139,6 +139,7 @@ void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
   held_ = true;
   const auto error = pg::try_in_subtransaction([&] {
     for (plan::IndexArrangement* probe : probes_) {
+      const ShortLockWaits short_waits;
       const Table& table = *definition.heaps_of(probe->source().relation()).front();
       lock_at_once(table.oid, AccessShareLock);
       lost_ = pg::call([&] { return catalog::current_file(table.oid); }) != table.file ||

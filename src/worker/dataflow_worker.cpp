@@ -8,6 +8,7 @@
 #include "shared/requirements.hpp"
 #include "worker/explain.hpp"
 #include "worker/stepper.hpp"
+#include "worker/view_access.hpp"
 
 extern "C" {
 PGDLLEXPORT void live_views_dataflow_main(Datum argument);
@@ -40,7 +41,7 @@ class Pacer {
  private:
   void wait_for_work(TimestampTz due, TimestampTz end_of_pause) {
     for (;;) {
-      const long publisher_wait = stepper_.publisher().between_steps();
+      const long publisher_wait = do_chores();
       answer_explain_request(database_, stepper_.views());
       if (database_.step_wanted) return pg::call(pg::handle_signals);
 
@@ -53,12 +54,18 @@ class Pacer {
       }
       if (next <= now) return pg::call(pg::handle_signals);
       pg::call([&] {
-        pgstat_report_stat(false);
         note_waiting();
         pg::sleep_on_latch(std::min(TimestampDifferenceMilliseconds(now, next), publisher_wait),
                            pg::WaitEvent::dataflow_idle);
       });
     }
+  }
+
+  /// Returns the milliseconds until the next ones.
+  long do_chores() {
+    pg::call([] { pgstat_report_stat(false); });  // Autovacuum learns of dead rows from these.
+    const ShortLockWaits short_waits;
+    return stepper_.publisher().between_steps();
   }
 
   shared::Database& database_;
@@ -90,7 +97,7 @@ void override_settings() {
       {"synchronous_commit", "off"},  // A lost step is repeated by the rebuild after the crash.
       {"default_transaction_isolation", "read committed"},
       {"default_transaction_read_only", "off"},
-      {"lock_timeout", "2ms"},
+      {"lock_timeout", "0"},
       {"transaction_timeout", "0"},
       {"jit", "off"},
       {"search_path", "pg_catalog, pg_temp"},

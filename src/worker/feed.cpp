@@ -6,6 +6,7 @@
 #include "eval/environment.hpp"
 #include "pg/subtransaction.hpp"
 #include "shared/options.hpp"
+#include "worker/view_access.hpp"
 
 namespace live_views::worker {
 namespace {
@@ -47,7 +48,7 @@ bool Feed::has_its_columns() const {
 template <class Read>
 bool Feed::read_table(Read read) {
   const Oid oid = table_->oid;
-  if (!pg::call([&] { return ConditionalLockRelationOid(oid, AccessShareLock); })) return false;
+  if (!pg::call([&] { return try_lock_with_toast(oid, AccessShareLock); })) return false;
   lost_ = lost_ || pg::call([&] { return catalog::current_file(oid); }) != table_->file ||
           !has_its_columns();
   if (lost_) return false;

@@ -53,6 +53,8 @@ TimestampTz Stepper::step(bool wanted) {
   views_.advance(step);
 
   const std::vector<TransactionId> own = own_transactions();
+  // Without the slot, what was read as an old row may have been another in its place.
+  if (!database_.has_slot) stop_with_capture();
   pg::call([] {
     PopActiveSnapshot();
     CommitTransactionCommand();

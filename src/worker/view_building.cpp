@@ -30,6 +30,7 @@ bool View::examine(Step& step) {
     return false;
   }
   note_progress();
+  const ShortLockWaits short_waits;
   bool rebuilt = false;
   // Rolling back frees the locks, of which a step that examines all views would hold too many.
   auto error = pg::try_in_subtransaction([&] { analyze(step, rebuilt); }, pg::Ending::roll_back);

@@ -30,6 +30,7 @@ void View::store(Step& step) {
   // executor decides whether there is an error, and which.
   const bool recompute = !dataflow_ || dataflow_->has_data_errors();
   rests_for_data_errors_ = recompute;
+  const ShortLockWaits short_waits;
   const TimestampTz started = GetCurrentTimestamp();
   auto error = pg::try_in_subtransaction([&] {
     if (recompute) {
@@ -66,6 +67,7 @@ void View::store(Step& step) {
 /// Makes the view right by the executor, for as long as it takes to load or until the next change.
 void View::bridge_load() {
   if (!depends_only_on_tables() || dataflow_->is_loaded()) return;
+  const ShortLockWaits short_waits;
   bridged_ = !pg::try_in_subtransaction([&] { store_recomputed(); });
   stored_.emplace(oid_);
 }
