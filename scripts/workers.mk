@@ -1,9 +1,12 @@
 # Benchmarks of the workers. For example: make bench-workers OPTIONS='--only drain'
 
-.PHONY: bench-workers bench-large-state
+.PHONY: bench-workers bench-large-state bench-width
 
 bench-workers: extension
 	$(RUN_PYTHON) bench/worker_costs.py $(OPTIONS)
 
 bench-large-state: extension
 	$(RUN_PYTHON) bench/large_state.py $(OPTIONS)
+
+bench-width: extension
+	$(RUN_PYTHON) bench/width.py $(OPTIONS)
