@@ -10,7 +10,7 @@ CMAKE_DIR = build/cmake
 CXX_FILES = $(shell find src test bench -name '*.[ch]pp')
 TYPED_PYTHON = scripts/server $(shell find scripts bench -name '*.py')
 SHELL_SCRIPTS = .ci/run scripts/install-packages scripts/install-postgresql scripts/make-deb scripts/tidy \
-	examples/page_views/run
+	docs/examples/page_views/run
 
 .PHONY: packages-build packages-test packages-lint extension cli configure-cmake demo \
 	test test-engine test-sql test-python test-random test-tpch test-tpcds \

@@ -1,4 +1,4 @@
-"""A MySQL or MariaDB server in a temporary directory, reachable only through a Unix socket."""
+"""A MySQL or MariaDB server in a temporary directory, on a Unix socket."""
 
 import os
 import subprocess
@@ -34,10 +34,11 @@ class MysqlServer:
                 [*self._command, "--bootstrap" if self.is_mariadb else "--initialize-insecure"],
                 input=script, text=True, stdout=log, stderr=log, check=True)
 
-    def start(self):
+    def start(self, *options):
         with open(self._log, "a") as log:
             self._process = subprocess.Popen(
-                [*self._command, "--log-bin=binlog", "--binlog-format=ROW", "--server-id=1"],
+                [*self._command, "--log-bin=binlog", "--binlog-format=ROW", "--server-id=1",
+                 *options],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
         def accepts_connections():

@@ -115,7 +115,7 @@ def test_the_example(db, program, kafka, mysql):
             (row["minute"][11:16], row["plan"], row["views"], row["visitors"])
             for row in compacted(kafka, "views_by_minute")), f"the counts {counts}")
 
-    program.path = REPOSITORY / "examples/page_views/run"
+    program.path = REPOSITORY / "docs/examples/page_views/run"
     example = program.start(kafka.brokers, *mysql.source()[2:], stdout=subprocess.DEVNULL)
     try:
         wait_for_counts(("00:00", "free", 2, 1), ("00:00", "paid", 1, 1), ("00:01", "free", 1, 1))

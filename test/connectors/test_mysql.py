@@ -1,7 +1,11 @@
 import random
+import socket
 import threading
 
 import pytest
+
+from connectors.mysql_server import PASSWORD, MysqlServer
+from harness.server import wait_until
 
 # A MySQL type, then pairs of a literal and the text that PostgreSQL must show for it.
 VALUES = [
@@ -213,3 +217,32 @@ def test_a_row_that_postgresql_refuses_stops_its_whole_transaction(db, program, 
     program.succeeds(*mysql.source("shop.t", "--once", "--dead-letter=dead"))
     assert db.rows("TABLE t") == [(1, None)]
     assert db.rows("SELECT record FROM dead") == [(b'{"id":"2","day":"2024-00-00"}',)]
+
+
+@pytest.mark.slow
+def test_a_view_polls_a_table_of_mysql_fdw(db, tmp_path):
+    if not db.rows("SELECT FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
+        pytest.skip("mysql_fdw is not installed")
+    mysql = MysqlServer("mariadb", tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    try:
+        mysql.start("--skip-networking=0", "--bind-address=127.0.0.1", f"--port={port}")
+        mysql.reset()
+        mysql.execute("CREATE TABLE t (id int PRIMARY KEY, n int)", "INSERT INTO t VALUES (1, 5)")
+        db.execute(f"""
+            CREATE EXTENSION mysql_fdw;
+            CREATE SERVER shop FOREIGN DATA WRAPPER mysql_fdw
+              OPTIONS (host '127.0.0.1', port '{port}');
+            CREATE USER MAPPING FOR CURRENT_USER SERVER shop
+              OPTIONS (username 'replica', password '{PASSWORD}');
+            CREATE FOREIGN TABLE t (id int, n int) SERVER shop OPTIONS (dbname 'shop');
+            CREATE TABLE mine AS SELECT generate_series(1, 2) AS id;
+            CREATE LIVE VIEW v WITH (refresh_interval = '1s')
+              AS SELECT sum(n) FROM t JOIN mine USING (id) WHERE n > 1""")
+        assert db.stored("v") == {"(5)": 1}
+        mysql.execute("INSERT INTO t VALUES (2, 7), (3, 9)")
+        wait_until(lambda: db.stored("v") == {"(12)": 1}, "the next poll")
+        db.execute("DROP LIVE VIEW v")
+    finally:
+        mysql.stop(immediately=True)
