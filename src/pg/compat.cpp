@@ -172,7 +172,10 @@ int count_background_workers() {
   int count = 0;
   for (int index = first; index < first + max_worker_processes; ++index) {
     const PGPROC& process = ProcGlobal->allProcs[index];
-    if (process.pid != 0 && process.lockGroupLeader == nullptr) ++count;
+    // Version 15 leaves `pid` as it was when a process ends.
+    const bool runs = process.procLatch.owner_pid != 0;
+    const PGPROC* leader = process.lockGroupLeader;
+    if (runs && (leader == nullptr || leader == &process)) ++count;
   }
   return count;
 }

@@ -54,3 +54,15 @@ def test_the_keyword_can_be_turned_off_and_views_are_limited(private_db):
     error = failure(db, "CREATE MATERIALIZED VIEW w USING live AS SELECT 1",
                     psycopg.errors.ConfigurationLimitExceeded)
     assert "live_views.max_views = 2" in error.message_hint
+
+
+def test_parallel_workers_that_have_ended_take_no_room(private_db):
+    db = private_db({"max_worker_processes": 8, "max_parallel_workers_per_gather": 8,
+                     "parallel_setup_cost": 0, "parallel_tuple_cost": 0})
+    db.execute("""CREATE TABLE wide WITH (parallel_workers = 8) AS
+                    SELECT generate_series(1, 5000) AS n;
+                  CREATE FUNCTION slowly(n int) RETURNS int PARALLEL SAFE LANGUAGE plpgsql AS
+                  'BEGIN PERFORM pg_sleep(0.3) WHERE n % 200 = 0; RETURN pg_backend_pid(); END'""")
+    assert len(set(db.rows("SELECT slowly(n) FROM wide"))) >= 6
+    db.execute(CREATE)
+    assert_right(db, ["v"])
