@@ -176,7 +176,7 @@ class Server:
         account = self._account
         environment = _environment_without_libpq()
         # A sanitizer's runtime must be loaded before the extension that was built with it.
-        if program in ("postgres", "pg_upgrade") and "SERVER_PRELOAD" in environment:
+        if program == "postgres" and "SERVER_PRELOAD" in environment:
             environment["LD_PRELOAD"] = environment["SERVER_PRELOAD"]
         with open(self.log.path, "ab") as log:
             return subprocess.Popen(

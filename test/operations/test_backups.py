@@ -97,6 +97,8 @@ def old_server():
         yield server
 
 
+@pytest.mark.skipif("SERVER_PRELOAD" in os.environ,
+                    reason="programs that pg_upgrade runs hang with a sanitizer preloaded")
 def test_pg_upgrade(old_server, installation):
     old = old_server
     with Database(old) as db:
