@@ -89,3 +89,18 @@ def test_a_file_is_followed(db):
         file.write("3,5\n")
     wait_for_poll(db, "v")
     assert db.value("TABLE v") == 35
+
+
+def test_under_another_role_s_view_that_role_s_mapping_is_used(remote):
+    role = f"{remote.name}_reader"
+    remote.execute(f"""
+        CREATE ROLE {role};
+        CREATE VIEW lent AS SELECT code, rate FROM rates;
+        GRANT SELECT ON lent TO {role};
+        GRANT CREATE ON SCHEMA public TO {role};
+        SET ROLE {role};
+        CREATE LIVE VIEW v WITH (refresh_interval = '50ms') AS SELECT sum(rate) FROM lent;
+        RESET ROLE""")
+    remote.wait("v")
+    remote.execute("UPDATE source SET rate = 7")
+    wait_for_poll(remote, "v")

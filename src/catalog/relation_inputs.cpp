@@ -5,6 +5,7 @@
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
+#include "pg/maintenance.hpp"
 #include "shared/options.hpp"
 
 extern "C" {
@@ -51,7 +52,7 @@ void mix_constraints(Inputs& inputs, Relation relation) {
   const TupleConstr* constraints = columns->constr;
   if (constraints == nullptr) return;
   for (int index = 0; index < columns->natts; ++index) {
-    if (TupleDescAttr(columns, index)->attnotnull) inputs.mix(index);
+    if (pg::is_never_null(columns, index)) inputs.mix(index);
   }
   for (int index = 0; index < constraints->num_check; ++index) {
     inputs.mix_text(constraints->check[index].ccbin);

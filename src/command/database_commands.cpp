@@ -33,7 +33,9 @@ bool may_copy(Oid database) {
 void end_workers(const Utility& utility, const char* name, LOCKMODE mode, bool (*may_run)(Oid)) {
   const Oid oid = get_database_oid(name, true);
   if (shared::find_database(oid) == nullptr || !may_run(oid)) return;
-  if (utility.context != PROCESS_UTILITY_TOPLEVEL && !IsA(utility.tree(), RenameStmt)) return;
+  const bool will_be_refused = !IsA(utility.tree(), RenameStmt) &&
+                               IsInTransactionBlock(utility.context == PROCESS_UTILITY_TOPLEVEL);
+  if (will_be_refused) return;
   if (oid == MyDatabaseId && mode != ShareLock) return;
   LockSharedObject(DatabaseRelationId, oid, 0, mode);
   constexpr int kAttempts = 1000;

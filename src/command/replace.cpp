@@ -10,6 +10,7 @@
 #include "subscribe/hooks.hpp"
 
 extern "C" {
+#include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "commands/event_trigger.h"
 #include "commands/tablecmds.h"
@@ -109,6 +110,11 @@ void add_columns(Oid view, int existing, TupleDesc all, const char* source) {
   List* commands = NIL;
   for (int index = existing; index < all->natts; ++index) {
     const FormData_pg_attribute* column = TupleDescAttr(all, index);
+    if (type_is_collatable(column->atttypid) && !OidIsValid(column->attcollation)) {
+      ereport(ERROR, errcode(ERRCODE_INDETERMINATE_COLLATION),
+              errmsg("the collation of column \"%s\" is ambiguous", NameStr(column->attname)),
+              errhint("Add a COLLATE clause."));
+    }
     commands = lappend(
         commands, alteration(AT_AddColumn, makeColumnDef(NameStr(column->attname), column->atttypid,
                                                          column->atttypmod, column->attcollation)));
@@ -138,6 +144,9 @@ struct Replacement {
     const int existing = RelationGetNumberOfAttributes(relation);
     table_close(relation, NoLock);
 
+    // Refuses an extension's script that would replace a view which is not its own.
+    const ObjectAddress address{RelationRelationId, view, 0};
+    recordDependencyOnCurrentExtension(&address, true);
     add_columns(view, existing, columns, source);
     StoreViewQuery(view, query, true);
     CommandCounterIncrement();

@@ -38,6 +38,24 @@ IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys) {
 #endif
 }
 
+bool is_never_null(TupleDesc columns, int index) {
+#if PG_VERSION_NUM >= 180000
+  return TupleDescCompactAttr(columns, index)->attnullability == ATTNULLABLE_VALID;
+#else
+  return TupleDescAttr(columns, index)->attnotnull;
+#endif
+}
+
+void take_unchecked_range_table(Query* query, const ParseState* parser) {
+  query->rtable = parser->p_rtable;
+#if PG_VERSION_NUM >= 160000
+  query->rteperminfos = parser->p_rteperminfos;
+  linitial_node(RTEPermissionInfo, query->rteperminfos)->requiredPerms = 0;
+#else
+  linitial_node(RangeTblEntry, query->rtable)->requiredPerms = 0;
+#endif
+}
+
 bool may_create_databases() {
   if (superuser()) return true;
   HeapTuple role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));

@@ -18,6 +18,12 @@ IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys);
 /// Whether another process waits for a lock on a relation on which this one holds some.
 bool blocks_relation_lock();
 
+/// Whether the planner may rely on it. From version 18, a NOT NULL can be NOT VALID.
+bool is_never_null(TupleDesc columns, int index);
+
+/// Makes `query` read the one relation that `parser` has, without a check of rights.
+void take_unchecked_range_table(Query* query, const ParseState* parser);
+
 bool may_create_databases();
 
 /// Checks the user's right to refresh it, then locks it.

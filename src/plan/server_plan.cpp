@@ -82,8 +82,11 @@ void forget_order(const RelOptInfo* relation) {
 void after_scan_paths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* range) {
   if (next_scan_paths_hook != nullptr) next_scan_paths_hook(root, relation, index, range);
   if (!is_ours(root)) return;
-  // A foreign table is polled by itself, so that the rest of the view stays incremental.
-  if (relation->fdwroutine != nullptr && !range->inh && !IS_DUMMY_REL(relation)) {
+  // A foreign table is polled by itself, so that the rest of the view stays incremental. A poll
+  // has the owner's user mapping, and so will not do under another role's view.
+  const bool is_read_by_owner = !OidIsValid(relation->userid) || relation->userid == GetUserId();
+  if (relation->fdwroutine != nullptr && is_read_by_owner && !range->inh &&
+      !IS_DUMMY_REL(relation)) {
     relation->fdwroutine = nullptr;
     relation->serverid = InvalidOid;
     relation->pathlist =

@@ -1,6 +1,7 @@
 #include "plan/sources.hpp"
 
 #include "pg/list.hpp"
+#include "pg/maintenance.hpp"
 #include "pg/nodes.hpp"
 
 extern "C" {
@@ -25,7 +26,7 @@ int count_not_null(Oid table) {
   ::Relation relation = table_open(table, NoLock);
   int count = 0;
   for (int index = 0; index < RelationGetNumberOfAttributes(relation); ++index) {
-    if (TupleDescAttr(RelationGetDescr(relation), index)->attnotnull) ++count;
+    if (pg::is_never_null(RelationGetDescr(relation), index)) ++count;
   }
   table_close(relation, NoLock);
   return count;
@@ -55,10 +56,7 @@ Query* ForeignSource::query() const {
   from->rtindex = 1;
   Query* query = makeNode(Query);
   query->commandType = CMD_SELECT;
-  query->rtable = parser->p_rtable;
-#if PG_VERSION_NUM >= 160000
-  query->rteperminfos = parser->p_rteperminfos;
-#endif
+  pg::take_unchecked_range_table(query, parser);  // The analysis of the view has checked them.
   auto* conditions = static_cast<List*>(stringToNode(conditions_.c_str()));
   query->jointree = makeFromExpr(list_make1(from), pg::as_node(make_ands_explicit(conditions)));
   for (const AttrNumber column : columns_) {

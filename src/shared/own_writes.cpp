@@ -50,11 +50,14 @@ void begin_commit() {
 }
 
 void note_prepare() {
-  Database* database = find_database();
-  if (database == nullptr || !choose_counters(*database)) return;
   const uint64 own = U64FromFullTransactionId(GetTopFullTransactionId());
-  uint64 newest = database->newest_prepared;
-  while (newest < own && !database->newest_prepared.compare_exchange_weak(newest, own)) {
+  for (Database& database : databases()) {
+    const bool concerns_it = transaction.ddl == DdlScope::cluster ||
+                             (database.oid == MyDatabaseId && choose_counters(database));
+    uint64 newest = database.newest_prepared;
+    while (concerns_it && newest < own &&
+           !database.newest_prepared.compare_exchange_weak(newest, own)) {
+    }
   }
 }
 
