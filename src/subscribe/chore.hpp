@@ -11,6 +11,7 @@ class Chore {
  public:
   explicit Chore(const char* what) : what_(what) {}
 
+  bool has_failed() const { return last_failure_ != 0; }
   long milliseconds_left() const {
     return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), due_);
   }

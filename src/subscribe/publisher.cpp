@@ -68,6 +68,8 @@ void Publisher::State::share_unannounced(Oid view, Counts counts) const {
 
 void Publisher::State::announce_all() {
   const bool committed = announcing.run([&] {
+    // A queue that has been read stays full until someone asks how full it is.
+    if (announcing.has_failed()) OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE);
     for (const auto& [view, counts] : unannounced) announce_with_cursor(view, counts);
     return kAnnouncementInterval;
   });
