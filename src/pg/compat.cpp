@@ -51,8 +51,6 @@ void check_permissions(PlannedStmt* plan) {
   ExecCheckPermissions(plan->rtable, plan->permInfos, true);
 }
 
-void waive_permissions(RangeTblEntry* relation) { relation->perminfoindex = 0; }
-
 IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlot* row) {
   TU_UpdateIndexes which = TU_None;
   simple_table_tuple_update(relation, old_version, row, GetActiveSnapshot(), &which);
@@ -90,8 +88,6 @@ bool may_execute(Oid function) {
 void check_permissions(Query* query) { ExecCheckRTPerms(query->rtable, true); }
 
 void check_permissions(PlannedStmt* plan) { ExecCheckRTPerms(plan->rtable, true); }
-
-void waive_permissions(RangeTblEntry* relation) { relation->requiredPerms = 0; }
 
 IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlot* row) {
   bool update_indexes = false;

@@ -34,7 +34,6 @@ bool may_execute(Oid function);
 bool may_select(Oid relation);
 void check_permissions(Query* query);
 void check_permissions(PlannedStmt* plan);
-void waive_permissions(RangeTblEntry* relation);
 
 void run_to_completion(QueryDesc* query);
 /// Returns the number of rows.
@@ -57,8 +56,5 @@ void for_each_written_relation(void (*visit)(Oid relation, void* argument), void
 int count_background_workers();
 /// Ends a worker when it next checks for interrupts, even one that has been stopped.
 void end_process(pid_t process);
-
-/// From version 18, COPY can read a materialized view, and does so without the executor.
-inline constexpr bool kCopyReadsMaterializedViews = PG_VERSION_NUM >= 180000;
 
 }  // namespace live_views::pg
