@@ -45,6 +45,10 @@ QUERIES = {
         "SELECT id FROM (SELECT * FROM t ORDER BY id LIMIT 11) s WHERE a = 1"
         " ORDER BY a FETCH FIRST 1 ROW WITH TIES",
         "SELECT id, ARRAY(SELECT c FROM u WHERE u.a = t.a ORDER BY c DESC LIMIT 2) FROM t",
+        "SELECT u.a FROM t JOIN u USING (a) ORDER BY t.a FETCH FIRST 1 ROW WITH TIES",
+        "SELECT t.a FROM t JOIN u USING (a) ORDER BY u.a DESC FETCH FIRST 1 ROW WITH TIES",
+        "SELECT DISTINCT b, name FROM t ORDER BY b FETCH FIRST 2 ROWS WITH TIES",
+        "SELECT b, generate_series(1, 3) FROM t ORDER BY b FETCH FIRST 1 ROW WITH TIES",
         "SELECT DISTINCT a FROM t WHERE a = 1",
         "SELECT DISTINCT ON (e) b FROM (SELECT b, (ARRAY['ab', 'Ab', 'aB'])[b + 1]::citext AS e"
         " FROM t OFFSET 0) s ORDER BY e, e::text, b",

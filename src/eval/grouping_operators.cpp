@@ -104,7 +104,7 @@ engine::OperatorPtr make_top_k(engine::OperatorPtr input, const TopKSpec& spec) 
                                                            spec.order,
                                                            {spec.offset, spec.constant_offset},
                                                            {spec.limit, spec.constant_limit},
-                                                           spec.with_ties});
+                                                           spec.ties});
 }
 
 }  // namespace live_views::eval

@@ -54,7 +54,8 @@ struct TopKSpec {
   /// The same, where they are constants.
   std::optional<std::int64_t> constant_limit;
   std::int64_t constant_offset = 0;
-  bool with_ties = false;
+  /// Empty without WITH TIES.
+  engine::SortKey ties;
 };
 
 /// The input rows that fall within each group's offset and limit. Ties go by `Row`'s own order.

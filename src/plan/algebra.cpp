@@ -122,7 +122,7 @@ bool is_constant(const Relation& relation) {
 
 bool has_at_most_one_row(const Relation& relation) {
   if (const auto* top = relation.as<op::TopK>()) {
-    if (top->group.empty() && !top->with_ties && as_integer(top->limit) == 1) return true;
+    if (top->group.empty() && top->ties.empty() && as_integer(top->limit) == 1) return true;
   } else if (relation.as<op::Filter>() == nullptr && relation.as<op::Extend>() == nullptr &&
              !is_renaming(relation)) {
     return has_one_row(relation);

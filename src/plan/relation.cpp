@@ -109,6 +109,7 @@ struct Read {
   void operator()(const op::TopK& top) const {
     add_keys(columns, top.group);
     add_keys(columns, top.order);
+    add_keys(columns, top.ties);
     add(top.limit);
     add(top.offset);
   }

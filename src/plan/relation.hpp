@@ -155,7 +155,8 @@ struct TopK {
   /// Each a constant that is not negative, a column, or null.
   Node* limit;
   Node* offset = nullptr;
-  bool with_ties = false;
+  /// For WITH TIES. The planner may sort by other columns that equal these, or not at all.
+  Order ties = {};
 };
 
 struct Window {

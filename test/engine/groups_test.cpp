@@ -152,7 +152,7 @@ Bag top_rows(const std::vector<Tuple>& input, const TopK::Plan& plan) {
     const std::int64_t limit = rows[0][*plan.limit.column].value_or(std::ssize(rows));
     for (std::int64_t index = offset; limit > 0 && index < std::ssize(rows); ++index) {
       if (index >= offset + limit &&
-          !(plan.with_ties && rows[index][1] == rows[offset + limit - 1][1])) {
+          (plan.ties.empty() || rows[index][1] != rows[offset + limit - 1][1])) {
         break;
       }
       add(bag, rows[index], 1);
@@ -174,11 +174,9 @@ TEST(TopK, MatchesTheModelAndEmitsOnlyTheDifference) {
       const Cell limit = dice.one_in(40) ? -1 : dice.nullable_below(4);
       return {limit, dice.nullable_below(15), dice.below(3)};
     });
-    const TopK::Plan plan{{{0}},
-                          {{1, nullptr, dice.one_in(2), dice.one_in(2)}},
-                          {{}, dice.below(3)},
-                          {0},
-                          dice.one_in(2)};
+    const SortKey order{{1, nullptr, dice.one_in(2), dice.one_in(2)}};
+    const TopK::Plan plan{
+        {{0}}, order, {{}, dice.below(3)}, {0}, dice.one_in(2) ? order : SortKey()};
     const Result result(std::make_shared<TopK>(input.source(), plan));
     Scheduler scheduler;
     Bag before;

@@ -62,8 +62,13 @@ std::optional<Span> TopK::wanted(const SortedRows& rows) const {
   if (offset < 0 || limit < 0) return std::nullopt;
   Span span{std::min(offset, size), size};
   span.end = span.begin + std::min(limit, span.size());
-  if (plan_.with_ties && !span.empty()) {
-    span.end = rows.peers(order(), rows.at_position(span.end - 1).entry.key).end;
+  if (!plan_.ties.empty() && !span.empty()) {
+    const SortedKey last = rows.at_position(span.end - 1).entry.key;
+    const auto is_shown = [&](SortedKey other) {
+      return order().compare(other, last) <= 0 ||
+             compare_rows(plan_.ties, other.row, last.row) == 0;
+    };
+    span.end = rows.partition_point(is_shown).position;
   }
   return span;
 }

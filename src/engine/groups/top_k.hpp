@@ -30,7 +30,8 @@ class TopK final : public Partitioned<TopKGroup> {
     SortKey order;
     Bound offset;
     Bound limit;
-    bool with_ties = false;
+    /// For WITH TIES. Rows that tie under this key must lie together in `order`.
+    SortKey ties = {};
   };
 
   TopK(OperatorPtr input, Plan plan)

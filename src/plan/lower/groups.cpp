@@ -137,9 +137,8 @@ Stream Lowering::build(const op::TopK& top, const Relation& node) {
   spec.offset = position_of(as_column(top.offset), input.layout);
   spec.constant_limit = as_integer(top.limit);
   spec.constant_offset = as_integer(top.offset).value_or(0);
-  spec.with_ties = top.with_ties;
-  signature +=
-      sign(spec.limit, spec.offset, spec.constant_limit, spec.constant_offset, spec.with_ties);
+  spec.ties = lower_order(top.ties, input.layout, signature);
+  signature += sign(spec.limit, spec.offset, spec.constant_limit, spec.constant_offset);
   const std::string limit = top.limit == nullptr ? "all" : names_.of(top.limit);
   return {assembler_.add(eval::make_top_k(input.source, spec), signature,
                          limit + with_prefix(" ", describe(top.group, top.order)), true),

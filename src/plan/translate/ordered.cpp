@@ -87,12 +87,11 @@ Rows Translator::limit(const Limit* node) {
   Rows rows = translate(node->plan.lefttree);
   op::TopK top{{}, rows.order, limit_value(rows.relation, node->limitCount)};
   top.offset = limit_value(rows.relation, node->limitOffset);
-  top.with_ties = node->limitOption == LIMIT_OPTION_WITH_TIES;
-  if (top.with_ties) {
-    // Where the planner found no need to sort, the rows may still have an order of their own.
-    const Grouping tied = rows.grouping(
-        {node->uniqNumCols, node->uniqColIdx, node->uniqOperators, node->uniqCollations});
-    std::erase_if(top.order, [&](const SortBy& part) { return !decides(tied, part); });
+  for (const GroupBy& part : rows.grouping(
+           {node->uniqNumCols, node->uniqColIdx, node->uniqOperators, node->uniqCollations})) {
+    const Oid ordering =
+        pg::call([&] { return get_ordering_op_for_equality_op(part.equality, true); });
+    top.ties.push_back({part.column, ordering, part.collation});
   }
   return {make_relation(std::move(top), {rows.relation}), rows.columns, rows.order};
 }
