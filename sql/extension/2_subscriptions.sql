@@ -7,6 +7,7 @@ CREATE TABLE live_views.change_log (
   previous_step bigint NOT NULL,
   bytes_before bigint NOT NULL,
   part integer NOT NULL,
+  audience bytea NOT NULL,
   changes bytea NOT NULL,
   PRIMARY KEY (stream, step, part)
 ) USING heap WITH (

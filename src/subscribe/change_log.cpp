@@ -1,16 +1,26 @@
 #include "subscribe/change_log.hpp"
 
+#include "subscribe/audience.hpp"
 #include "subscribe/streams.hpp"
 
 namespace live_views::subscribe {
 namespace {
 
-enum LogColumn { kStream, kStep, kPreviousStep, kBytesBefore, kPart, kChanges, kLogColumns };
+enum LogColumn {
+  kStream,
+  kStep,
+  kPreviousStep,
+  kBytesBefore,
+  kPart,
+  kAudience,
+  kChanges,
+  kLogColumns
+};
 
-/// Fills a page, and needs no TOAST.
+/// The changes and the audience that fill a page, and need no TOAST.
 constexpr std::size_t kPartBytes = BLCKSZ - 128;
 /// What a part takes in the heap and the index, beside its changes.
-constexpr int64 kPartOverhead = 112;
+constexpr int64 kPartOverhead = 100;
 
 StringInfoData empty_bytea() {
   StringInfoData buffer;
@@ -20,6 +30,8 @@ StringInfoData empty_bytea() {
 }
 
 }  // namespace
+
+bool LogPart::is_empty() const { return toast_raw_datum_size(changes) == VARHDRSZ; }
 
 std::span<engine::Word> LogPart::copy_changes() const {
   auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(changes));
@@ -40,8 +52,11 @@ LogPart ChangeLog::unpack(HeapTuple row) const {
           .step = DatumGetInt64(values[kStep]),
           .previous_step = DatumGetInt64(values[kPreviousStep]),
           .bytes_before = before,
-          .bytes_after = before + kPartOverhead + int64(toast_raw_datum_size(values[kChanges])),
+          .bytes_after = before + kPartOverhead +
+                         int64(toast_raw_datum_size(values[kAudience]) +
+                               toast_raw_datum_size(values[kChanges])),
           .part = DatumGetInt32(values[kPart]),
+          .audience = reinterpret_cast<const bytea*>(DatumGetPointer(values[kAudience])),
           .changes = values[kChanges],
           .place = row->t_self};
 }
@@ -52,6 +67,7 @@ std::optional<LogPart> ChangeLog::last(StreamId stream) const {
   std::optional<LogPart> found;
   table_.scan({&condition, 1}, snapshot_, BackwardScanDirection, [&](HeapTuple row) {
     found = unpack(row);
+    found->audience = DatumGetByteaPCopy(PointerGetDatum(found->audience));
     return false;
   });
   return found;
@@ -89,26 +105,45 @@ Loss ChangeLog::check_continuity(StreamId stream, Step step) const {
   return newest->step == step || RecoveryInProgress() ? Loss::none : Loss::other_timeline;
 }
 
+Loss ChangeLog::check(const Cursor& cursor, Oid view, Oid role) const {
+  Loss loss = check_identity(cursor, view);
+  if (loss == Loss::none) loss = check_continuity(cursor.stream, cursor.step);
+  if (loss != Loss::none) return loss;
+  const std::optional<LogPart> newest = last(cursor.stream);
+  // A standby that is behind the cursor may also be behind the grant, and has nothing to show.
+  if (!newest || newest->step < cursor.step) return Loss::none;
+  return admits(newest->audience, role, cursor.step) ? Loss::none : Loss::not_admitted;
+}
+
 void ChangeLog::insert(LogPart& part, StringInfo changes) const {
   SET_VARSIZE(changes->data, changes->len);
   const std::array<Datum, kLogColumns> values = {
       Int64GetDatum(part.stream),       Int64GetDatum(part.step), Int64GetDatum(part.previous_step),
-      Int64GetDatum(part.bytes_before), Int32GetDatum(part.part), PointerGetDatum(changes->data)};
+      Int64GetDatum(part.bytes_before), Int32GetDatum(part.part), PointerGetDatum(part.audience),
+      PointerGetDatum(changes->data)};
   table_.insert(values);
-  part.bytes_before += kPartOverhead + changes->len;
+  part.bytes_before += kPartOverhead + VARSIZE(part.audience) + changes->len;
   ++part.part;
   changes->len = VARHDRSZ;
 }
 
-void ChangeLog::start(StreamId stream) const {
-  if (last(stream)) return;
+bool ChangeLog::start(StreamId stream) const {
+  if (const std::optional<LogPart> newest = last(stream)) {
+    const bytea* audience = current_audience(view_of(stream), newest->audience, newest->step);
+    if (datumIsEqual(PointerGetDatum(audience), PointerGetDatum(newest->audience), false, -1))
+      return false;
+    static const engine::Delta no_changes;
+    append(*newest, no_changes);
+    return true;
+  }
   ++log_starts();
   LogPart part{};
   part.stream = stream;
   part.step = part.previous_step = GetCurrentTimestamp();
+  part.audience = current_audience(view_of(stream), nullptr, part.step);
   StringInfoData nothing = empty_bytea();
   insert(part, &nothing);
-  pfree(nothing.data);
+  return true;
 }
 
 Step ChangeLog::append(const LogPart& last, const engine::Delta& changes) const {
@@ -117,12 +152,14 @@ Step ChangeLog::append(const LogPart& last, const engine::Delta& changes) const 
   part.step = std::max(GetCurrentTimestamp(), last.step + 1);
   part.previous_step = last.step;
   part.bytes_before = last.bytes_after;
+  part.audience = current_audience(view_of(last.stream), last.audience, part.step);
+  const std::size_t room = kPartBytes - std::min<std::size_t>(VARSIZE(part.audience), BLCKSZ / 2);
   StringInfoData buffer = empty_bytea();
   for (const bool retractions : {true, false}) {
     for (const auto [row, weight] : changes) {
       if ((weight < 0) != retractions) continue;
       const std::span words = row.words();
-      if (buffer.len > VARHDRSZ && buffer.len + sizeof(weight) + words.size_bytes() > kPartBytes) {
+      if (buffer.len > VARHDRSZ && buffer.len + sizeof(weight) + words.size_bytes() > room) {
         CHECK_FOR_INTERRUPTS();
         insert(part, &buffer);
       }

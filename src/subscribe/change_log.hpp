@@ -21,9 +21,13 @@ struct LogPart {
   int64 bytes_before;
   int64 bytes_after;
   int32 part;
+  /// Who may read the view, and since when. Only `ChangeLog::last` gives a copy that lasts.
+  const bytea* audience;
   /// These two are valid only during a visit.
   Datum changes;
   ItemPointerData place;
+
+  bool is_empty() const;
 
   template <class Visit>
   void for_each_change(Visit visit) const {
@@ -55,8 +59,8 @@ class ChangeLog {
   std::optional<LogPart> first_after(StreamId stream, Step step) const;
   /// Walks the streams, from the last if given none. Backwards, as dead rows are at their fronts.
   std::optional<StreamId> stream_before(std::optional<StreamId> stream) const;
-  /// Whether all the changes after a step are here.
-  Loss check_continuity(StreamId stream, Step step) const;
+  /// Whether all the changes after a cursor are here, and are the role's to see.
+  Loss check(const Cursor& cursor, Oid view, Oid role) const;
 
   /// Visits the parts of later steps in order, until `visit` returns false.
   template <class Visit>
@@ -68,8 +72,9 @@ class ChangeLog {
                 [&](HeapTuple row) { return visit(unpack(row)); });
   }
 
-  /// Begins to log a view, unless that is being done.
-  void start(StreamId stream) const;
+  /// Makes the last step one from which all who may read the view can go on: begins the log, or
+  /// adds an empty step. Returns whether there was anything to do.
+  bool start(StreamId stream) const;
   /// Adds a step after the stream's last part, and returns it.
   Step append(const LogPart& last, const engine::Delta& changes) const;
   void remove(const LogPart& part) const { table_.remove(part.place); }
@@ -78,6 +83,7 @@ class ChangeLog {
  private:
   ChangeLog(LOCKMODE lock, Snapshot snapshot) : table_(kTable, lock), snapshot_(snapshot) {}
 
+  Loss check_continuity(StreamId stream, Step step) const;
   LogPart unpack(HeapTuple row) const;
   /// Stores and empties `changes`, and makes `part` the one that follows.
   void insert(LogPart& part, StringInfo changes) const;

@@ -18,7 +18,7 @@ struct LossText {
   const char* detail;
 };
 
-constexpr std::array<LossText, 6> kLosses = {{
+constexpr std::array<LossText, 7> kLosses = {{
     {"", ""},
     {"cursor has expired",
      "The changes after it are no longer kept. See live_views.log_retention and "
@@ -31,6 +31,8 @@ constexpr std::array<LossText, 6> kLosses = {{
      "Its changes are not in this server's history, as after a failover or a restored backup."},
     {"cursor is from before the view's columns changed",
      "Their names, their types, an enum label or the view's saved settings are not the same."},
+    {"cursor is from before this role could read the view",
+     "The changes after it may show rows that were not the role's to see."},
 }};
 
 }  // namespace

@@ -26,7 +26,15 @@ char* format_cursor(const Cursor& cursor);
 Cursor parse_cursor(const char* text);
 
 /// Why a stream cannot go on from a cursor. Their SQLSTATEs are LV001 and onwards.
-enum class Loss : uint8 { none, expired, other_view, other_database, other_timeline, other_shape };
+enum class Loss : uint8 {
+  none,
+  expired,
+  other_view,
+  other_database,
+  other_timeline,
+  other_shape,
+  not_admitted
+};
 
 /// What can be told without the log.
 Loss check_identity(const Cursor& cursor, Oid view);

@@ -71,7 +71,7 @@ void acknowledge(const char* name, const Cursor& cursor) {
   if (loss == Loss::none && cursor.step >= place.cursor.step) {
     PushActiveSnapshot(GetLatestSnapshot());
     const ChangeLog log = ChangeLog::for_reading();
-    loss = log.check_continuity(cursor.stream, cursor.step);
+    loss = log.check(cursor, view, GetUserId());
     log.close();
     PopActiveSnapshot();
   }
@@ -112,8 +112,7 @@ void describe_place(const Place& place, const ChangeLog& log, ReturnSetInfo& res
   };
   const auto [stream, step, shape] = place.cursor;
   const Oid view = view_of(stream);
-  Loss loss = check_identity(place.cursor, view);
-  if (loss == Loss::none) loss = log.check_continuity(stream, step);
+  const Loss loss = log.check(place.cursor, view, place.owner);
 
   set(kName, CStringGetTextDatum(place.name));
   set(kCursor, CStringGetTextDatum(format_cursor(place.cursor)));

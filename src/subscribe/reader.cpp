@@ -5,6 +5,7 @@
 #include "read/settled.hpp"
 #include "shared/options.hpp"
 #include "shared/requirements.hpp"
+#include "subscribe/audience.hpp"
 #include "subscribe/waiting.hpp"
 
 namespace live_views::subscribe {
@@ -83,6 +84,8 @@ Cursor start_reading(Oid view, EState* statement) {
   const TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), patience);
   await_earlier_commits(view);
   if (keeps_worker_out(view)) {
+    // Several transactions may be indexing it.
+    LockDatabaseObject(OwnTable::find(ChangeLog::kTable), view, 0, ExclusiveLock);
     const ChangeLog log = ChangeLog::for_writing();
     log.start(stream);
     log.close();
@@ -95,7 +98,8 @@ Cursor start_reading(Oid view, EState* statement) {
     const ChangeLog log = ChangeLog::for_reading();
     const std::optional<LogPart> last = log.last(stream);
     log.close();
-    if (last && (stays || keeps_worker_out(view))) {
+    if (last && admits(last->audience, GetUserId(), last->step) &&
+        (stays || keeps_worker_out(view))) {
       make_durable(view, last->step);
       return {stream, last->step, shape_of(view)};
     }
@@ -126,9 +130,10 @@ void Reader::run() {
     check_cursor(*after);
     if (request_.snapshot) {
       return_snapshot(*after);
-    } else if (has_changes(*after)) {
+    } else if (skip_to_changes(*after)) {
       return_changes(*after);
     } else if (is_last_look) {
+      make_durable(view, after->step);
       with_output([&] { return_nothing(after->step); });
     }
     stop_looking(view);
@@ -138,18 +143,20 @@ void Reader::run() {
 }
 
 void Reader::check_cursor(const Cursor& cursor) const {
-  Loss loss = check_identity(cursor, request_.view);
-  if (loss == Loss::none) {
-    const ChangeLog log = ChangeLog::for_reading();
-    loss = log.check_continuity(cursor.stream, cursor.step);
-    log.close();
-  }
+  const ChangeLog log = ChangeLog::for_reading();
+  const Loss loss = log.check(cursor, request_.view, GetUserId());
+  log.close();
   if (loss != Loss::none) raise_loss(loss, request_.subscription);
 }
 
-bool Reader::has_changes(const Cursor& after) const {
+bool Reader::skip_to_changes(Cursor& after) {
+  bool found = false;
   const ChangeLog log = ChangeLog::for_reading();
-  const bool found = log.first_after(after.stream, after.step).has_value();
+  log.for_each_after(after.stream, after.step, [&](const LogPart& part) {
+    found = !part.is_empty();
+    if (!found) after.step = part.step;
+    return !found;
+  });
   log.close();
   return found;
 }

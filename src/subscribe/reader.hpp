@@ -37,7 +37,8 @@ class Reader {
   void return_changes(const Cursor& after);
   void return_nothing(Step step);
   void check_cursor(const Cursor& cursor) const;
-  bool has_changes(const Cursor& after) const;
+  /// Moves a cursor past empty steps, and returns whether changes follow.
+  static bool skip_to_changes(Cursor& after);
   void begin_step(Step step);
 
   template <class Body>

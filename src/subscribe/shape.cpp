@@ -43,6 +43,7 @@ class ShapeDigest {
       const FormData_pg_attribute column = *reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
       ReleaseSysCache(row);
       if (column.attisdropped) continue;
+      hash_ = hash_bytes_uint32_extended(number, hash_);
       add_text(NameStr(column.attname));
       add_type(column.atttypid);
     }

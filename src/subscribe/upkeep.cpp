@@ -68,7 +68,7 @@ void Upkeep::start_wanted_logs(const ChangeLog& log) {
   // A subscriber whose view is locked asks again.
   for (const Oid view : pg::Each<Oid>(wanted)) {
     if (!ConditionalLockRelationOid(view, RowExclusiveLock)) continue;
-    if (catalog::is_live_view(view)) log.start(stream_of(view));
+    if (!catalog::is_live_view(view) || !log.start(stream_of(view))) continue;
     note_logged(stream_of(view));
     started_.push_back(view);
   }

@@ -103,7 +103,7 @@ def test_a_subscription_is_its_owners(shop, role):
         with raises("42501"):
             attempt()
     create(clerk, "own")
-    acknowledge(clerk, cursor, "own")
+    acknowledge(clerk, head(clerk), "own")
     assert clerk.value("SELECT live_views.drop_subscription('own')")
 
 

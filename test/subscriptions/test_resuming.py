@@ -141,6 +141,7 @@ def test_a_cursor_is_refused_once_its_rows_would_read_differently(db):
     follower.assert_equals_view()
     for command in ("ALTER TYPE mood RENAME VALUE 'angry' TO 'cross'",
                     "ALTER TYPE pair RENAME ATTRIBUTE m TO moods",
+                    "ALTER TYPE pair DROP ATTRIBUTE moods, ADD ATTRIBUTE moods mood[]",
                     "CREATE OR REPLACE LIVE VIEW v AS SELECT p, n FROM t"):
         db.execute(command)
         with raises("LV005"):

@@ -149,7 +149,35 @@ def test_each_call_needs_select_and_the_log_shows_nothing(shop, role):
     assert log_parts(clerk) == 0
     clerk.execute("RESET default_transaction_read_only")
     with raises("42501"):
-        clerk.execute("INSERT INTO live_views.change_log VALUES (0, 0, 0, 0, 0, '')")
+        clerk.execute("INSERT INTO live_views.change_log VALUES (0, 0, 0, 0, 0, '', '')")
+
+
+@pytest.mark.parametrize("grantee", ["clerk", "PUBLIC"])
+@pytest.mark.parametrize("removal", [
+    "DELETE FROM orders WHERE region = 'Asia'",
+    """CREATE OR REPLACE LIVE VIEW revenue AS SELECT region, sum(amount) AS total FROM orders
+       WHERE region <> 'Asia' GROUP BY region"""], ids=["delete", "replace"])
+def test_a_borrowed_cursor_shows_no_row_from_before_the_grant(shop, role, removal, grantee):
+    borrowed = head(shop)
+    shop.execute(f"{removal}; GRANT SELECT ON revenue TO {grantee}")
+    clerk = shop.session()
+    clerk.execute(f"SET ROLE {role}")
+    with raises("LV006"):
+        subscribe(clerk, after=borrowed)
+    assert changes(subscribe(clerk)) == [(1, 5, "Europe")]
+    assert changes(subscribe(shop, after=borrowed)) == [(-1, 10, "Asia")]
+
+
+def test_a_new_reader_of_a_quiet_view_disturbs_no_other(shop, role):
+    cursor = head(shop)
+    shop.execute(f"GRANT SELECT ON revenue TO {role}")
+    clerk = shop.session()
+    clerk.execute(f"SET ROLE {role}")
+    own = head(clerk)
+    assert subscribe(shop, after=cursor, wait="10ms") == [(own, 0, None)]
+    order(shop, "Africa")
+    assert subscribe(clerk, after=own) == subscribe(shop, after=cursor) == [
+        (head(shop), 1, {"region": "Africa", "total": 1})]
 
 
 def test_a_commit_wakes_all_who_wait(shop):
