@@ -25,3 +25,8 @@ if(TARGET live_views_connect)
   target_link_libraries(live-views PRIVATE live_views_connect)
   target_compile_definitions(live-views PRIVATE LIVE_VIEWS_CONNECTORS)
 endif()
+
+# It compiles a file of client/ too, and clang-tidy checks that folder as one unit.
+if(TARGET live-views-arrow)
+  target_include_directories(live-views-arrow SYSTEM PRIVATE ${LIBPQ_HEADERS})
+endif()
