@@ -80,7 +80,7 @@ uninstall: uninstall-cli
 endif
 
 build/cmake/live-views: FORCE
-	@test -f build/cmake/Makefile || $(CONFIGURE_CMAKE)
+	@$(CONFIGURE_CMAKE) >/dev/null
 	+@cmake --build build/cmake --target live-views -- --no-print-directory
 
 install-cli: build/cmake/live-views
