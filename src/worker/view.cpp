@@ -27,7 +27,10 @@ void View::feed_tables(Step& step) {
 
 void View::finish(Step& step, const std::vector<View*>& inner_views) {
   note_progress();
+  const int64 written_before = status_.rows_out;
   const Phase phase = advance(step, inner_views);
+  // Whatever the cause, readers must see the step that has written.
+  if (status_.rows_out != written_before) input_at_ = step.number;
   if (retry_at_ != 0) step.step_again_by(retry_at_);
   update_status(step, phase, inner_views);
 }
@@ -113,7 +116,9 @@ std::optional<shared::Phase> View::advance_dataflow(Step& step) {
   if (const auto failure = dataflow_->failure()) {
     return give_up_dataflow(step, pg::Error::from(failure));
   }
-  if (!dataflow_->is_loaded()) return Phase::loading;
+  // One without tables is loaded at once, but this snapshot is too old to read the stored rows.
+  if (defined_at_ == step.number) step.step_again_by(step.clock);
+  if (defined_at_ == step.number || !dataflow_->is_loaded()) return Phase::loading;
   if (dataflow_->is_behind()) return Phase::behind;
   if (const pg::Error* error = dataflow_->poll_error()) {
     input_error_ = explain_timeout(*error);
