@@ -7,4 +7,7 @@ Only queries with one right answer are made:
 - Floats are multiples of 1/4, so their sums are exact in any order.
 - No expression can fail, except for one in some queries, placed where every plan must reach it.
 - Timestamps lie decades from now().
+
+The oracle has one known fault. Before version 18, PostgreSQL leaves out the sort by a column that
+WHERE makes constant, although grouping sets then add NULLs to it. Seed 132 meets that.
 """
