@@ -8,6 +8,6 @@ Only queries with one right answer are made:
 - No expression can fail, except for one in some queries, placed where every plan must reach it.
 - Timestamps lie decades from now().
 
-The oracle has one known fault. Before version 18, PostgreSQL leaves out the sort by a column that
-WHERE makes constant, although grouping sets then add NULLs to it. Seed 132 meets that.
+The oracle has one known fault. Before version 18, PostgreSQL leaves out a sort key that is constant
+or repeats another, although grouping sets then add NULLs to it. Seeds 132, 239 and 269 meet that.
 """
