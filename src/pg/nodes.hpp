@@ -42,7 +42,8 @@ bool walk_children(Node* node, Visit& visit, int query_flags = 0) {
   if (auto* query = NODE_AS(Query, node)) {
     return query_tree_walker(query, (tree_callback<bool, Visit>()), &visit, query_flags);
   }
-  // The server's mutator stops at a WHEN clause, but its walker passes through and does not know it.
+  // The server's mutator stops at a WHEN clause, but its walker passes through and does not know
+  // it.
   if (const auto* branch = NODE_AS(CaseWhen, node)) {
     return visit(as_node(branch->expr)) || visit(as_node(branch->result));
   }

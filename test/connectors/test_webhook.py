@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import hmac
 import http.client
@@ -73,7 +74,8 @@ def test_no_success_is_answered_without_a_commit(db, program, listen):
     port = listen()
     db.execute("SELECT pg_terminate_backend(pid, 10000) FROM live_views.source_runs")
     db.server.log.expect("terminating connection")
-    assert post(port, '{"n": 1}')[0] == 503
+    with contextlib.suppress(ConnectionError):  # It may have noticed first, and stopped listening.
+        assert post(port, '{"n": 1}')[0] == 503
     assert db.rows("TABLE t") == []
 
 
