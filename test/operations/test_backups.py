@@ -97,10 +97,17 @@ def old_server():
         yield server
 
 
+def has_column_versions(installation):
+    return b"pg_attver" in installation.program("postgres").read_bytes()
+
+
 @pytest.mark.skipif("SERVER_PRELOAD" in os.environ,
                     reason="programs that pg_upgrade runs hang with a sanitizer preloaded")
 def test_pg_upgrade(old_server, installation):
     old = old_server
+    if has_column_versions(old.installation) and not has_column_versions(installation):
+        pytest.skip("the old server's minor release has versions of columns and the new one's has"
+                    " not, so PostgreSQL cannot upgrade any table")
     with Database(old) as db:
         db.execute("CREATE EXTENSION live_views")
         open_shop_with_details(db)
