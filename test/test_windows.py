@@ -122,3 +122,16 @@ def test_a_failing_partition_heals(db, call):
     db.execute("DELETE FROM t WHERE id IN (50, 70)")
     db.assert_stored_equals_query("v")
     db.assert_incremental("v")
+
+
+@pytest.mark.parametrize("frame", ["1 FOLLOWING AND UNBOUNDED FOLLOWING",
+                                   "UNBOUNDED PRECEDING AND 1 PRECEDING"])
+def test_ties_excluded_from_a_frame_without_the_current_row(db, frame):
+    db.execute("CREATE TABLE peers (a int); INSERT INTO peers VALUES (1), (1), (1), (2), (2), (3)")
+    db.execute(f"""
+        CREATE LIVE VIEW picked AS
+        SELECT a, first_value(a) OVER w, nth_value(a, 2) OVER w, last_value(a) OVER w FROM peers
+        WINDOW w AS (ORDER BY a ROWS BETWEEN {frame} EXCLUDE TIES)""")
+    db.assert_stored_equals_query("picked")
+    db.execute("UPDATE peers SET a = 3 WHERE a = 2")
+    db.assert_stored_equals_query("picked")

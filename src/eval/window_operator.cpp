@@ -190,9 +190,17 @@ engine::CountArgument count_argument(const WindowCall& call, std::size_t index) 
   return {std::nullopt, call.arguments[index]};
 }
 
+/// When PostgreSQL picks a row by position under EXCLUDE TIES, it counts the current row in the
+/// place of its peers even if the frame does not reach it. A view has to give the same answer.
+bool may_misplace_current_row(const Frame& frame) {
+  using Kind = engine::FrameBound::Kind;
+  return frame.exclusion == Frame::Exclusion::ties && frame.unit == Frame::Unit::rows &&
+         (frame.start.kind == Kind::following || frame.end.kind == Kind::preceding);
+}
+
 /// Null if the call has to be left to PostgreSQL.
-WindowFunctionPtr native_function(const WindowSpec& spec, const WindowCall& call,
-                                  const Invocation& invocation) {
+WindowFunctionPtr native_function(const WindowSpec& spec, const Frame& frame,
+                                  const WindowCall& call, const Invocation& invocation) {
   const std::string& name = invocation.name;
   if (call.function->winagg) {
     std::optional<Method> method = incremental_method(invocation);
@@ -208,6 +216,7 @@ WindowFunctionPtr native_function(const WindowSpec& spec, const WindowCall& call
     return engine::neighbour(call.arguments[0], name == "lag" ? -1 : 1, count_argument(call, 1),
                              fallback);
   }
+  if (name.ends_with("_value") && may_misplace_current_row(frame)) return nullptr;
   if (name == "first_value" || name == "nth_value") {
     return engine::nth_value(call.arguments[0], count_argument(call, 1));
   }
@@ -224,7 +233,7 @@ void add_clause(engine::Window::Plan& plan, const WindowSpec& spec,
     const WindowFunc& called = *call.function;
     const Invocation invocation(called.winfnoid, called.inputcollid, called.wintype,
                                 call.arguments);
-    WindowFunctionPtr function = native_function(spec, call, invocation);
+    WindowFunctionPtr function = native_function(spec, frame, call, invocation);
     if (function == nullptr) {
       // What an inverse function leaves behind can depend on rows that left the frame long ago.
       const bool reads_only_frame = called.winagg && !invocation.has_inverse;
