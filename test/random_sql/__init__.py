@@ -9,5 +9,5 @@ Only queries with one right answer are made:
 - Timestamps lie decades from now().
 
 The oracle has one known fault. Before version 18, PostgreSQL leaves out a sort key that is constant
-or repeats another, although grouping sets then add NULLs to it. Seeds 132, 239 and 269 meet that.
+or repeats another, although grouping sets then add NULLs to it. Seeds 132, 239, 269, 466 meet it.
 """
