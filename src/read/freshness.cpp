@@ -19,9 +19,6 @@ using shared::Clock;
 using shared::options;
 using shared::Phase;
 
-/// The worker steps at least this often.
-constexpr int kIdleTickMilliseconds = 1000;
-
 enum class Verdict : uint8 { stored, stored_at_step, undecided, compute, raise };
 
 /// Has no destructor.
@@ -149,7 +146,8 @@ class FreshRead {
 
   /// Spares each reader the whole wait while the worker is stopped or busy for long.
   static bool is_stuck(const shared::Database& database) {
-    const int64 patience = int64{1000} * (int64{options.max_read_wait} + kIdleTickMilliseconds);
+    const int64 patience =
+        int64{1000} * (int64{options.max_read_wait} + shared::kIdleTickMilliseconds);
     return GetCurrentTimestamp() - database.step_clock > patience;
   }
 

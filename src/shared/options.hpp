@@ -17,6 +17,10 @@ struct Options {
 
 inline Options options;
 
+/// The worker steps at least this often, so that the slot lets go of the WAL and of dead rows.
+/// Readers take a longer silence to mean that it is stuck.
+inline constexpr int kIdleTickMilliseconds = 1000;
+
 void define_options();
 
 }  // namespace live_views::shared

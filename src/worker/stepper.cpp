@@ -1,12 +1,12 @@
 #include "worker/stepper.hpp"
 
 #include "eval/memory_limit.hpp"
+#include "shared/options.hpp"
 
 namespace live_views::worker {
 namespace {
 
-/// Even when no source changes, the slot must let go of the WAL and of dead rows.
-constexpr TimestampTz kIdleTick = milliseconds(1000);
+constexpr TimestampTz kIdleTick = milliseconds(shared::kIdleTickMilliseconds);
 
 /// The transaction and its committed children, in order. Empty if it has written nothing.
 std::vector<TransactionId> own_transactions() {
