@@ -36,6 +36,7 @@ std::optional<Method> distinct_method(const Aggref* aggregate, Invocation call) 
 }
 
 Method choose_method(const AggregateCall& call, engine::Columns direct_arguments) {
+  if (call.given) return {{}, *call.given, Cost::logarithmic};
   const Aggref* aggregate = call.aggregate;
   Invocation invocation(aggregate->aggfnoid, aggregate->inputcollid, aggregate->aggtype,
                         call.arguments);
@@ -61,6 +62,13 @@ const char* describe(Cost cost) {
 }
 
 }  // namespace
+
+Oid extreme_ordering(const Aggref* aggregate) {
+  if (aggregate->aggkind != AGGKIND_NORMAL || aggregate->aggorder != NIL) return InvalidOid;
+  const Invocation call(aggregate->aggfnoid, aggregate->inputcollid, aggregate->aggtype,
+                        engine::Columns(list_length(aggregate->args)));
+  return returns_first_in_order(call) ? call.sort_operator : InvalidOid;
+}
 
 engine::OperatorPtr make_aggregate(engine::OperatorPtr input, engine::OperatorPtr required_groups,
                                    const AggregateSpec& spec) {

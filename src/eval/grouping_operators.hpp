@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/groups/accumulator.hpp"
 #include "engine/keys.hpp"
 #include "engine/operator.hpp"
 #include "pg/postgres.hpp"
@@ -21,7 +22,12 @@ struct AggregateCall {
   engine::Columns direct_arguments;
   /// The boolean result of FILTER.
   std::optional<std::size_t> filter;
+  /// Set where the caller has a way of its own to maintain it, at logarithmic cost.
+  std::optional<engine::AggregateFunction> given = {};
 };
+
+/// For a min or max, the operator in whose order it gives the first value. Otherwise invalid.
+Oid extreme_ordering(const Aggref* aggregate);
 
 struct AggregateSpec {
   engine::GroupKey key;

@@ -39,6 +39,18 @@ bool is_fallible(Node* node) {
 
 bool may_fail(const void* expression) { return pg::contains(expression, is_fallible); }
 
+bool cannot_fail(const void* expression) {
+  const auto is_leakproof = [](Oid operator_id) {
+    return pg::call([&] { return get_func_leakproof(get_opcode(operator_id)); });
+  };
+  return !pg::contains(expression, [&](Node* node) {
+    if (const auto* call = NODE_AS(OpExpr, node)) return !is_leakproof(call->opno);
+    if (const auto* call = NODE_AS(ScalarArrayOpExpr, node)) return !is_leakproof(call->opno);
+    return !IsA(node, Param) && !IsA(node, Const) && !IsA(node, List) && !IsA(node, RelabelType) &&
+           !IsA(node, BoolExpr) && !IsA(node, NullTest) && !IsA(node, BooleanTest);
+  });
+}
+
 bool may_fail_itself(const Relation& node) {
   if (const auto* filter = node.as<op::Filter>()) return may_fail(make_list(filter->conditions));
   if (const auto* join = node.as<op::Join>()) return may_fail(make_list(join->conditions));

@@ -13,4 +13,7 @@ bool may_fail(const void* expression);
 bool may_fail_itself(const Relation& node);
 bool may_fail(const RelationPtr& relation);
 
+/// Unlike those, a proof: it only compares registers and constants.
+bool cannot_fail(const void* expression);
+
 }  // namespace live_views::plan

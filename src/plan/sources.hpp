@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "engine/operator.hpp"
-#include "pg/postgres.hpp"
+#include "plan/index_need.hpp"
 
 namespace live_views::plan {
+
+class IndexProbe;
 
 /// The listed columns, which may include tableoid, of one heap without its children, or of all
 /// partitions of a partitioned table.
@@ -21,10 +23,12 @@ class TableSource final : public engine::Source {
   Oid relation() const { return relation_; }
   const std::vector<AttrNumber>& columns() const { return columns_; }
 
-  /// Its rows are also looked up in the heap, so all changes of a step must come in its first
-  /// round.
+  /// The lookups that operators make in its indexes, and those that they could.
+  std::vector<std::weak_ptr<IndexProbe>> probes;
+  std::vector<IndexWish> wishes;
+  /// A join looks its rows up in any round, so all changes of a step must come in the first.
   bool is_probed = false;
-  /// If it is probed: the rows of the blocks before this one have come, and no others.
+  /// If it has probes: the rows of the blocks before this one have come, and no others.
   BlockNumber loaded_blocks = 0;
 
  private:

@@ -1,9 +1,9 @@
 #include "worker/dataflow.hpp"
 
 #include "catalog/live_view.hpp"
-#include "engine/join/join.hpp"
 #include "pg/subtransaction.hpp"
 #include "worker/errors.hpp"
+#include "worker/load_plan.hpp"
 #include "worker/view_access.hpp"
 
 namespace live_views::worker {
@@ -21,18 +21,6 @@ std::string structure_of(const engine::OperatorPtr& root) {
   return text;
 }
 
-/// Null unless there is exactly one.
-const engine::Operator* only_consumer(const std::vector<engine::OperatorPtr>& operators,
-                                      const engine::Operator* producer) {
-  std::vector<const engine::Operator*> consumers;
-  for (const engine::OperatorPtr& node : operators) {
-    for (const engine::OperatorPtr& input : node->inputs()) {
-      if (input.get() == producer) consumers.push_back(node.get());
-    }
-  }
-  return consumers.size() == 1 ? consumers.front() : nullptr;
-}
-
 }  // namespace
 
 Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition, const Step& step)
@@ -40,12 +28,14 @@ Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition
       result_(std::make_shared<Result>(root)),
       operators_(engine::operators_under(result_)) {
   for (const engine::OperatorPtr& node : operators_) {
-    if (auto* probe = dynamic_cast<plan::IndexArrangement*>(node.get())) probes_.push_back(probe);
     if (auto table = std::dynamic_pointer_cast<plan::TableSource>(node)) {
       sources_.push_back(std::make_shared<FedSource>(FedSource{table}));
       sources_.back()->follow(definition.heaps_of(table->relation()), step);
+      for (const auto& probe : table->probes) {
+        if (!probe.expired()) probes_.push_back(probe.lock().get());
+      }
+      wishes_.insert(wishes_.end(), table->wishes.begin(), table->wishes.end());
     } else if (auto* source = dynamic_cast<engine::Source*>(node.get())) {
-      has_only_tables_ = false;
       auto* clock = dynamic_cast<plan::ClockSource*>(source);
       auto* foreign = dynamic_cast<plan::ForeignSource*>(source);
       if (clock != nullptr) clocks_.push_back(clock);
@@ -56,21 +46,17 @@ Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition
     }
   }
   std::ranges::stable_sort(sources_, {}, &FedSource::blocks);
-  skip_needless_load();
+  skip_needless_loads();
 }
 
-/// If rows of the largest table are only ever looked up by an inner join, they need not be read at
-/// all, provided that the table counts as loaded while the join's other side is still empty.
-void Dataflow::skip_needless_load() {
-  for (plan::IndexArrangement* probe : probes_) {
-    if (!has_only_tables_ || &probe->source() != sources_.back()->source.get()) continue;
-    if (!probe->is_plain_lookup() || only_consumer(operators_, &probe->source()) != probe ||
-        dynamic_cast<const engine::Join*>(only_consumer(operators_, probe)) == nullptr) {
-      continue;
-    }
+void Dataflow::skip_needless_loads() {
+  for (const auto& fed : sources_) {
+    if (is_read_from_index(operators_, *fed->source)) fed->feeds.front().skip_load();
+  }
+  // The largest table then counts as loaded while the join's other side is still empty.
+  if (!sources_.empty() && is_only_looked_up(operators_, *sources_.back()->source)) {
     sources_.back()->feeds.front().skip_load();
     std::rotate(sources_.begin(), sources_.end() - 1, sources_.end());
-    return;
   }
 }
 
@@ -83,10 +69,7 @@ bool Dataflow::follow_partitions(const engine::OperatorPtr& root, const Definiti
 }
 
 bool Dataflow::could_use_new_index() const {
-  return std::ranges::any_of(operators_, [](const engine::OperatorPtr& node) {
-    const auto* wishful = dynamic_cast<const plan::WishfulArrangement*>(node.get());
-    return wishful != nullptr && wishful->need().is_met();
-  });
+  return std::ranges::any_of(wishes_, &plan::IndexWish::can_be_granted);
 }
 
 /// Taking a row back and putting its new version in costs several times what the executor spends on
@@ -138,7 +121,7 @@ void Dataflow::settle(Step& step, const Definition& definition) {
 void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
   held_ = true;
   const auto error = pg::try_in_subtransaction([&] {
-    for (plan::IndexArrangement* probe : probes_) {
+    for (plan::IndexProbe* probe : probes_) {
       const ShortLockWaits short_waits;
       const Table& table = *definition.heaps_of(probe->source().relation()).front();
       lock_at_once(table.oid, AccessShareLock);
@@ -154,7 +137,7 @@ void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
     lost_ = is_lost();
     if (!lost_ && !failure()) run(step, definition);
     if (failure()) std::rethrow_exception(failure());
-    for (plan::IndexArrangement* probe : probes_) probe->close();
+    for (plan::IndexProbe* probe : probes_) probe->close();
   });
   if (error && !(held_ && is_lock_conflict(*error))) failure_ = std::make_exception_ptr(*error);
 }

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "engine/shared_operators.hpp"
-#include "plan/index_arrangement.hpp"
+#include "plan/index_probe.hpp"
 #include "worker/definition.hpp"
 #include "worker/feed.hpp"
 #include "worker/poll.hpp"
@@ -26,7 +26,7 @@ class Dataflow {
   /// If `root` is planned just as this was, takes on the partitions that the tables have now.
   bool follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
                          const Step& step);
-  /// An index has appeared that would free one of its large arrangements.
+  /// An index has appeared that would free much of its state, or a table has grown that large.
   bool could_use_new_index() const;
 
   /// Whether the step's changes are so large.
@@ -67,7 +67,7 @@ class Dataflow {
 
   void settle_with_probes(Step& step, const Definition& definition);
   void run(Step& step, const Definition& definition);
-  void skip_needless_load();
+  void skip_needless_loads();
   void feed_clocks(TimestampTz time);
   bool load(Step& step);
   void advance();
@@ -77,12 +77,12 @@ class Dataflow {
   std::vector<engine::OperatorPtr> operators_;
   /// Smallest first: joins then find their lookup side whole, and retract less.
   std::vector<std::shared_ptr<FedSource>> sources_;
-  std::vector<plan::IndexArrangement*> probes_;
+  std::vector<plan::IndexProbe*> probes_;
+  std::vector<plan::IndexWish> wishes_;
   std::vector<Poll> polls_;
   int64 polled_rows_ = 0;
   std::vector<plan::ClockSource*> clocks_;
   TimestampTz time_ = 0;
-  bool has_only_tables_ = true;
   bool loaded_ = false;
   bool held_ = false;
   bool lost_ = false;

@@ -57,6 +57,7 @@ std::optional<Method> decimal_method(const Invocation& call);
 std::optional<Method> float_method(const Invocation& call);
 /// Minima, maxima and percentiles.
 std::optional<Method> ordered_method(const Invocation& call);
+bool returns_first_in_order(const Invocation& call);
 /// Any aggregate, through PostgreSQL's own functions, with its DISTINCT and ORDER BY.
 Method recomputing_method(const Aggref* aggregate, const Invocation& call);
 

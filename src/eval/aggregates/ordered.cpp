@@ -18,14 +18,6 @@ std::string summary_of(Oid ordering, Oid collation, bool descending) {
   return "values " + std::to_string(ascending) + " " + std::to_string(collation);
 }
 
-/// An aggregate may name any operator as its order, and may return another type than it sorts.
-bool returns_first_in_order(const Invocation& call) {
-  return OidIsValid(call.sort_operator) && call.arguments.size() == 1 && pg::call([&] {
-           return OidIsValid(get_equality_op_for_ordering_op(call.sort_operator, nullptr)) &&
-                  get_func_rettype(call.function) == call.type;
-         });
-}
-
 Method extreme_method(const Invocation& call) {
   const engine::SortColumn column =
       sort_column(call.arguments[0], call.sort_operator, call.collation, false);
@@ -131,6 +123,14 @@ Method percentile_method(const Invocation& call) {
 }
 
 }  // namespace
+
+/// An aggregate may name any operator as its order, and may return another type than it sorts.
+bool returns_first_in_order(const Invocation& call) {
+  return OidIsValid(call.sort_operator) && call.arguments.size() == 1 && pg::call([&] {
+           return OidIsValid(get_equality_op_for_ordering_op(call.sort_operator, nullptr)) &&
+                  get_func_rettype(call.function) == call.type;
+         });
+}
 
 std::optional<Method> ordered_method(const Invocation& call) {
   const bool is_percentile = call.name == "percentile_disc" || call.name == "percentile_cont";

@@ -109,8 +109,9 @@ Stream Lowering::build(const op::Aggregate& aggregate, const Relation& node) {
       !spec.calls.empty() || std::ranges::any_of(spec.key, [](const engine::GroupColumn& part) {
         return part.equivalence != nullptr;
       });
-  return {assembler_.add(eval::make_aggregate(input.source, required_groups, spec), signature,
-                         join_text(results) + with_prefix(results.empty() ? "" : " ", groups),
+  std::string detail = join_text(results) + with_prefix(results.empty() ? "" : " ", groups);
+  const engine::OperatorPtr rows = candidates_for_extremes(node, input, spec, detail);
+  return {assembler_.add(eval::make_aggregate(rows, required_groups, spec), signature, detail,
                          evaluates),
           layout};
 }
@@ -140,9 +141,9 @@ Stream Lowering::build(const op::TopK& top, const Relation& node) {
   spec.ties = lower_order(top.ties, input.layout, signature);
   signature += sign(spec.limit, spec.offset, spec.constant_limit, spec.constant_offset);
   const std::string limit = top.limit == nullptr ? "all" : names_.of(top.limit);
-  return {assembler_.add(eval::make_top_k(input.source, spec), signature,
-                         limit + with_prefix(" ", describe(top.group, top.order)), true),
-          input.layout};
+  std::string detail = limit + with_prefix(" ", describe(top.group, top.order));
+  const engine::OperatorPtr rows = candidates_for_top(node, input, detail);
+  return {assembler_.add(eval::make_top_k(rows, spec), signature, detail, true), input.layout};
 }
 
 Stream Lowering::build(const op::Window& window, const Relation& node) {

@@ -77,40 +77,6 @@ std::string Lowering::describe(const std::vector<JoinKey>& keys,
   return join_text(parts, " AND ");
 }
 
-engine::OperatorPtr Lowering::arrange_table(const Relation& node, const Stream& side, bool is_left,
-                                            const engine::IndexSpec& spec, std::string& detail) {
-  const RelationPtr& input = node.inputs[is_left ? 0 : 1];
-  const Relation* base = input.get();
-  while (base->as<op::Filter>() != nullptr || base->as<op::Extend>() != nullptr) {
-    base = base->inputs[0].get();
-  }
-  const auto* table = base->as<op::Table>();
-  if (table == nullptr || OidIsValid(table->partitioned) || spec.key.empty() ||
-      !spec.bounds.empty() || dataflows_.size() > 1 ||
-      !is_too_large_to_copy(table->rows, side.layout.width)) {
-    return nullptr;
-  }
-  const Stream rows = lower(input);
-  const auto source = std::dynamic_pointer_cast<TableSource>(rows.source);
-  if (source == nullptr) return nullptr;
-  const engine::Columns columns =
-      Layout().take(rows.layout, intersection(demand(node).read, input->columns));
-  IndexNeed need{table->relation, {}};
-  for (const engine::KeyColumn& part : spec.key) {
-    const std::size_t column = columns.at(part.column);
-    if (part.matches_null || column >= source->columns().size() || source->columns()[column] < 0) {
-      return nullptr;
-    }
-    need.columns.push_back(source->columns()[column]);
-  }
-  if (need.is_met()) {
-    return std::make_shared<IndexArrangement>(side.source, spec, source, need, rows.pending,
-                                              columns);
-  }
-  detail += "; freed by " + need.command();
-  return std::make_shared<WishfulArrangement>(side.source, spec, need);
-}
-
 engine::ArrangementPtr Lowering::arrange(const Relation& node, const Stream& side, bool is_left) {
   const op::Join& join = *node.as<op::Join>();
   std::string signature;

@@ -138,10 +138,14 @@ Stream Lowering::input_of(const Relation& node, std::size_t index, bool stored) 
   return stored ? assembler_.narrowed(input, read) : assembler_.ready(input, read);
 }
 
-Stream Lowering::build(const op::Unit& /*unit*/, const Relation& /*node*/) {
+engine::OperatorPtr Lowering::one_row() {
   const auto source = std::make_shared<engine::Source>();
   source->pending().append(engine::Row(), 1);
-  return {assembler_.add(source, "one row", "one row", false), {}};
+  return assembler_.add(source, "one row", "one row", false);
+}
+
+Stream Lowering::build(const op::Unit& /*unit*/, const Relation& /*node*/) {
+  return {one_row(), {}};
 }
 
 Stream Lowering::build(const op::Clock& clock, const Relation& /*node*/) {

@@ -6,6 +6,8 @@
 
 #include "engine/join/arrangement.hpp"
 #include "engine/recursion.hpp"
+#include "eval/grouping_operators.hpp"
+#include "plan/group_probe.hpp"
 #include "plan/lower/names.hpp"
 #include "plan/lower/stream.hpp"
 
@@ -41,6 +43,7 @@ class Lowering {
   const Demand& demand(const Relation& node) const { return demands_.at(&node); }
   /// An input with nothing pending. If it is to be `stored`, it has only the columns that are read.
   Stream input_of(const Relation& node, std::size_t index, bool stored);
+  engine::OperatorPtr one_row();
   Stream build(const op::Unit& unit, const Relation& node);
   Stream build(const op::Clock& clock, const Relation& node);
   Stream build(const op::Table& table, const Relation& node);
@@ -54,9 +57,6 @@ class Lowering {
   // joins.cpp
   Stream build(const op::Join& join, const Relation& node);
   Stream build(const op::Threshold& threshold, const Relation& node);
-  /// Null unless that side is a large table. Adds to `detail` the index that it lacks.
-  engine::OperatorPtr arrange_table(const Relation& node, const Stream& side, bool is_left,
-                                    const engine::IndexSpec& spec, std::string& detail);
   engine::ArrangementPtr arrange(const Relation& node, const Stream& side, bool is_left);
   std::string describe(const std::vector<JoinKey>& keys, const std::vector<JoinBound>& bounds,
                        const Expressions& conditions) const;
@@ -67,6 +67,20 @@ class Lowering {
   Stream build(const op::TopK& top, const Relation& node);
   Stream build(const op::Window& window, const Relation& node);
   std::string describe(const Grouping& grouping, const Order& order) const;
+
+  // indexes.cpp. Where a large table lacks the index, these add its command to `detail`.
+  /// What `input_of` gives, if that comes straight from a table.
+  std::optional<TableRows> table_rows(const Relation& node, std::size_t index, bool stored);
+  /// Null unless that side is to be looked up in its table.
+  engine::OperatorPtr arrange_table(const Relation& node, const Stream& side, bool is_left,
+                                    const engine::IndexSpec& spec, std::string& detail);
+  /// These two give the input, or the part of it that can matter.
+  engine::OperatorPtr candidates_for_top(const Relation& node, const Stream& input,
+                                         std::string& detail);
+  engine::OperatorPtr candidates_for_extremes(const Relation& node, const Stream& input,
+                                              eval::AggregateSpec& spec, std::string& detail);
+  engine::OperatorPtr leading_rows(const Stream& input, GroupProbe probe, engine::Weight wanted,
+                                   const std::string& detail);
 
   Assembler assembler_;
   Names names_;

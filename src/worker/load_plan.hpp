@@ -1,0 +1,17 @@
+#pragma once
+
+// Which tables a view's operators can do without reading when they start.
+
+#include "plan/sources.hpp"
+
+namespace live_views::worker {
+
+using Operators = std::vector<engine::OperatorPtr>;
+
+/// All that is wanted of its rows are the first in some order, which operators get for themselves.
+bool is_read_from_index(const Operators& operators, const plan::TableSource& source);
+
+/// Its rows only go to an inner join, which finds each by a unique index.
+bool is_only_looked_up(const Operators& operators, const plan::TableSource& source);
+
+}  // namespace live_views::worker
