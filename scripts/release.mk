@@ -4,7 +4,7 @@ RELEASE = live_views-$(EXTENSION_VERSION)
 CONDA_VERSIONS = 16 17 18
 pg_config_of = $$(scripts/install-postgresql $(1))
 
-.PHONY: dist deb test-all test-newest test-slow test-asserts test-sanitizers test-packages soak
+.PHONY: dist deb test-all test-newest test-slow test-checked test-packages soak
 
 dist:
 	@mkdir -p build
@@ -29,17 +29,17 @@ test-newest:
 test-slow:
 	$(MAKE) test-python PYTEST_OPTIONS='-m slow'
 
-test-asserts: export OBJ_DIR = build/asserts
-test-asserts: test-on-asserts
-
-# The server frees nothing when it exits, so leaks cannot be told from that.
-test-sanitizers: export ASAN_OPTIONS = detect_leaks=0:abort_on_error=1
-test-sanitizers: export SERVER_PRELOAD = $(foreach library,libasan.so libstdc++.so,$(shell \
+# The extension under AddressSanitizer and UBSan, on a server with assertions. Any report ends its
+# process. The server frees nothing when it exits, so leaks cannot be told from that.
+SANITIZE = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+CHECKED ?= test-sql test-python
+test-checked: export ASAN_OPTIONS = detect_leaks=0:abort_on_error=1
+test-checked: export UBSAN_OPTIONS = print_stacktrace=1:abort_on_error=1
+test-checked: export SERVER_PRELOAD = $(foreach library,libasan.so libstdc++.so,$(shell \
 	g++ -print-file-name=$(library)))
-test-sanitizers:
-	$(MAKE) test-sql test-python OBJ_DIR=build/sanitizers \
-		EXTRA_CXXFLAGS='-O0 -g1 -fsanitize=address,undefined' \
-		SHLIB_LINK='-lstdc++ -fsanitize=address,undefined'
+test-checked:
+	$(MAKE) $(CHECKED) PG_CONFIG=$(call pg_config_of,asserts) OBJ_DIR=build/checked UNITS=folders \
+		EXTRA_CXXFLAGS='-O0 -g1 -D_GLIBCXX_ASSERTIONS $(SANITIZE)' SHLIB_LINK='-lstdc++ $(SANITIZE)'
 
 test-packages: packages-test dist deb
 	$(RUN_PYTHON) test/packages.py build/$(RELEASE).zip build/postgresql-*_$(EXTENSION_VERSION)_*.deb

@@ -103,7 +103,7 @@ class Server:
         """Runs one of PostgreSQL's programs under the server's account, while the server is off."""
         if self._spawn(program, *arguments).wait() != 0:
             raise RuntimeError(f"{program} failed:\n{self.log.text()}")
-        self.log.path.write_text("")
+        self.log.clear()
 
     def configure(self, settings: Settings) -> None:
         """Adds settings, which take effect at the next start."""
@@ -237,6 +237,7 @@ def empty_server(installation: Installation) -> Iterator[Server]:
             yield server
         finally:
             server.stop(immediately=True)
+            server.log.check_for_faults()
 
 
 @contextlib.contextmanager
