@@ -16,6 +16,14 @@ namespace {
 
 FileId file_id(Oid tablespace, Oid number) { return (FileId{tablespace} << 32) | number; }
 
+/// The executor would work that out from the SET clause of a statement.
+void declare_keys_unchanged(const ResultRelInfo& target) {
+  for (int index = 0; index < target.ri_NumIndices; ++index) {
+    IndexInfo& info = *target.ri_IndexRelationInfo[index];
+    info.ii_CheckedUnchanged = info.ii_IndexUnchanged = true;
+  }
+}
+
 }  // namespace
 
 #if PG_VERSION_NUM >= 160000
@@ -59,8 +67,9 @@ IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlo
 }
 
 void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* state,
-                          IndexUpdate which) {
-  ExecInsertIndexTuples(target, row, state, false, false, nullptr, NIL,
+                          IndexUpdate which, bool keeps_keys) {
+  if (keeps_keys) declare_keys_unchanged(*target);
+  ExecInsertIndexTuples(target, row, state, keeps_keys, false, nullptr, NIL,
                         which == IndexUpdate::summarizing);
 }
 
@@ -96,8 +105,9 @@ IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlo
 }
 
 void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* state,
-                          IndexUpdate /*which*/) {
-  ExecInsertIndexTuples(target, row, state, false, false, nullptr, NIL);
+                          IndexUpdate /*which*/, bool keeps_keys) {
+  if (keeps_keys) declare_keys_unchanged(*target);
+  ExecInsertIndexTuples(target, row, state, keeps_keys, false, nullptr, NIL);
 }
 
 #endif

@@ -42,8 +42,10 @@ uint64 refresh_materialized_view(RefreshMatViewStmt* statement, const char* sour
 /// Returns whether the new version needs entries in every index, in summarizing ones, or in none.
 enum class IndexUpdate : uint8 { none, summarizing, all };
 IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlot* row);
+/// `keeps_keys` says that the row is a new version with the same indexed columns. A B-tree then
+/// removes the entries of dead versions before it splits a page.
 void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* state,
-                          IndexUpdate which);
+                          IndexUpdate which, bool keeps_keys = false);
 
 /// Moves what now() returns in this transaction.
 void set_transaction_clock(TimestampTz time);

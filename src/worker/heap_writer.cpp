@@ -89,7 +89,7 @@ class HeapWriter {
   void index(Write& write, TupleTableSlot* row, pg::IndexUpdate which) const {
     write.new_place = row->tts_tid;
     if (which != pg::IndexUpdate::none && target_->ri_NumIndices > 0) {
-      pg::insert_index_entries(target_, row, state_, which);
+      pg::insert_index_entries(target_, row, state_, which, ItemPointerIsValid(&write.old_place));
     }
   }
 

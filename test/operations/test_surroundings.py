@@ -82,6 +82,18 @@ def test_every_kind_of_index_on_a_view_is_kept_up(db):
                     f"SELECT id FROM t WHERE {condition}"), (change, condition)
 
 
+def test_updates_do_not_bloat_an_index_on_columns_that_they_keep(private_db):
+    db = private_db({"autovacuum": "off"})
+    db.execute("""CREATE TABLE t AS SELECT generate_series(1, 2000) AS id, 0 AS n;
+                  CREATE INDEX of_table ON t (id) WITH (deduplicate_items = off);
+                  CREATE LIVE VIEW v AS TABLE t;
+                  CREATE INDEX of_view ON v (id) WITH (deduplicate_items = off)""")
+    for _ in range(30):
+        db.execute("UPDATE t SET n = n + 1")
+        db.wait("v")
+    assert db.value("SELECT pg_relation_size('of_view') < 2 * pg_relation_size('of_table')")
+
+
 READERS = """
 CREATE TABLE log (total numeric); CREATE TABLE inbox (n int);
 CREATE RULE record AS ON INSERT TO inbox DO INSTEAD INSERT INTO log TABLE grand_total RETURNING 1;
