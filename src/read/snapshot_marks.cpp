@@ -40,9 +40,9 @@ void mark_used(Snapshot snapshot, Mark mark) {
   set_mark(snapshot, mark);
   Snapshot whole = transaction_snapshot();
   if (mark_of(whole) != Mark::unused) return;
-  if (whole->xmax != snapshot->xmax || whole->xcnt != snapshot->xcnt || mark != Mark::used) {
-    shared::advance_snapshot(whole, *snapshot);
-  }
+  const bool has_moved = whole->xmax != snapshot->xmax || whole->xcnt != snapshot->xcnt ||
+                         whole->subxcnt != snapshot->subxcnt;
+  if (has_moved || mark != Mark::used) shared::advance_snapshot(whole, *snapshot);
   set_mark(whole, mark);
 }
 

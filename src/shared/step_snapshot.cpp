@@ -37,7 +37,9 @@ std::size_t room_for_unknown(const SnapshotData& snapshot) {
 }
 
 void advance_with_room(Snapshot snapshot, const SnapshotData& later, std::size_t spare) {
-  const int children = later.suboverflowed ? 0 : later.subxcnt;
+  // A snapshot of a standby has all running transactions in the second list, overflowed or not.
+  const int children = later.suboverflowed && !later.takenDuringRecovery ? 0 : later.subxcnt;
+  snapshot->takenDuringRecovery = later.takenDuringRecovery;
   snapshot->xip = copy_list(later.xip, later.xcnt, later.suboverflowed ? spare : 0);
   snapshot->subxip = copy_list(later.subxip, children, later.suboverflowed ? 0 : spare);
   snapshot->subxcnt = children;
