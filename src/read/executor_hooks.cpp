@@ -139,7 +139,7 @@ void start_executor(QueryDesc* query, int flags) {
   MemoryContext new_plan = nullptr;
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0) {
     const Query* copy = find_copy(*query->plannedstmt);
-    if (copy == nullptr || shared::options.max_staleness < 0 || RecoveryInProgress()) {
+    if (copy == nullptr || shared::options.max_staleness < 0) {
       mark_used(query->snapshot);
     } else if (const List* computed = views_to_compute(*query)) {
       new_plan = plan_again(*query, copy, computed, flags);

@@ -6,6 +6,7 @@
 #include "catalog/live_view.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
+#include "read/halts.hpp"
 #include "read/snapshot_marks.hpp"
 #include "read/step_wait.hpp"
 #include "shared/options.hpp"
@@ -79,7 +80,20 @@ class FreshRead {
     return false;
   }
 
+  void rule_out_halted() {
+    for (const Oid view : pg::Each<Oid>(views_)) {
+      const auto halt =
+          list_member_oid(computed_, view) ? std::nullopt : find_halt(view, snapshot_);
+      if (!halt) continue;
+      compute(view);
+      if (halt->reason != Halt::Reason::runaway) continue;
+      check_permissions();
+      shared::raise_failure(halt->failure);
+    }
+  }
+
   void decide() {
+    if (RecoveryInProgress()) return rule_out_halted();
     StepWait wait(snapshot_, GetCurrentStatementStartTimestamp());
     TimestampTz deadline = 0;
     while (!judge_all(wait)) {

@@ -87,10 +87,7 @@ class ViewWait {
     if (status.clock != shared::Clock::none && !wait_.step_covers_clock()) return false;
     if (covering_step_ == 0) covering_step_ = database->step;
     if (status.phase == Phase::error) failure_ = view->failure;
-    if (status.phase == Phase::paused) {
-      failure_.set(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "the live view is paused",
-                   "Call live_views.resume().");
-    }
+    if (status.phase == Phase::paused) failure_ = shared::view_is_paused();
     if (status.phase != Phase::live) {
       return goal_ == Goal::stored && status.settled_step >= covering_step_;
     }

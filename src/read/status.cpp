@@ -5,6 +5,7 @@
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
 #include "pg/sql_function.hpp"
+#include "read/halts.hpp"
 #include "shared/requirements.hpp"
 
 namespace live_views::read {
@@ -18,7 +19,17 @@ struct Report {
   TimestampTz right_at = 0;
 };
 
+/// Nothing is known of a view that the primary maintains, and it is given as live.
+Report report_on_standby(Oid view) {
+  const std::optional<Halt> halt = find_halt(view, GetActiveSnapshot());
+  Report report;
+  report.status.phase = halt ? halt->phase() : shared::Phase::live;
+  if (halt) report.failure = halt->failure;
+  return report;
+}
+
 Report report_on(Oid oid, TimestampTz now) {
+  if (RecoveryInProgress()) return report_on_standby(oid);
   Report report;
   LWLockAcquire(shared::lock(), LW_SHARED);
   const shared::Database* database = shared::find_database();
@@ -43,7 +54,7 @@ Report report_on(Oid oid, TimestampTz now) {
 const char* state_name(Oid view, shared::Phase phase) {
   using shared::Phase;
   if (!catalog::is_populated(view)) return phase_name(Phase::unpopulated);
-  if (RecoveryInProgress()) return "standby";
+  if (RecoveryInProgress()) return phase == Phase::live ? "standby" : phase_name(phase);
   if (catalog::is_paused(view)) return phase_name(Phase::paused);
   return phase_name(phase == Phase::unpopulated || phase == Phase::paused ? Phase::starting
                                                                           : phase);

@@ -83,6 +83,13 @@ Failure too_many_views() {
                          psprintf("live_views.max_views = %d", 2 * options.max_views));
 }
 
+Failure view_is_paused() {
+  Failure failure;
+  failure.set(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "the live view is paused",
+              "Call live_views.resume().");
+  return failure;
+}
+
 void report_failure(Database& database, const Failure& failure) {
   LWLockAcquire(lock(), LW_EXCLUSIVE);
   const bool is_new = failure && failure.message != database.failure.message;

@@ -10,6 +10,7 @@ Failure unmet_requirement(int workers);
 
 Failure no_free_worker();
 Failure too_many_views();
+Failure view_is_paused();
 
 /// Says why a database's workers do not run, or that they do, and logs what is new. May raise.
 void report_failure(Database& database, const Failure& failure);

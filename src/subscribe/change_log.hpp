@@ -5,9 +5,10 @@
 #include <array>
 #include <optional>
 
+#include "catalog/own_table.hpp"
 #include "engine/delta.hpp"
+#include "read/halts.hpp"
 #include "subscribe/cursor.hpp"
-#include "subscribe/own_table.hpp"
 
 namespace live_views::subscribe {
 
@@ -46,7 +47,7 @@ struct LogPart {
 
 class ChangeLog {
  public:
-  static constexpr const char* kTable = "change_log";
+  static constexpr const char* kTable = read::kLogTable;
 
   /// Sees what the active snapshot sees.
   static ChangeLog for_reading() { return {AccessShareLock, GetActiveSnapshot()}; }
@@ -88,7 +89,7 @@ class ChangeLog {
   /// Stores and empties `changes`, and makes `part` the one that follows.
   void insert(LogPart& part, StringInfo changes) const;
 
-  OwnTable table_;
+  catalog::OwnTable table_;
   Snapshot snapshot_;
 };
 

@@ -104,11 +104,12 @@ void log_rewrite(Oid view, void (*rewrite)(void*), void* argument) {
 }
 
 void forget_view(Oid view) {
-  if (OidIsValid(OwnTable::find(kPlacesTable))) delete_places(stream_of(view));
-  if (!OidIsValid(OwnTable::find(ChangeLog::kTable))) return;
+  if (OidIsValid(catalog::OwnTable::find(kPlacesTable))) delete_places(stream_of(view));
+  if (!OidIsValid(catalog::OwnTable::find(ChangeLog::kTable))) return;
   const ChangeLog log = ChangeLog::for_writing();
   log.erase(stream_of(view));
   log.close();
+  read::store_halt(view, std::nullopt);
 }
 
 }  // namespace live_views::subscribe

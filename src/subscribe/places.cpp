@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "catalog/own_table.hpp"
 #include "pg/list.hpp"
-#include "subscribe/own_table.hpp"
 
 extern "C" {
 #include "common/hashfn.h"
@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kPlaceColumns = 6;
 
 List* read_places(std::span<ScanKeyData> conditions) {
-  const OwnTable table(kPlacesTable, AccessShareLock);
+  const catalog::OwnTable table(kPlacesTable, AccessShareLock);
   Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
   List* places = NIL;
   table.scan(conditions, snapshot, ForwardScanDirection, [&](HeapTuple row) {
@@ -76,11 +76,11 @@ Place own_place(const char* name) {
 
 void lock_place(const char* name) {
   const uint32 hash = hash_bytes(reinterpret_cast<const unsigned char*>(name), strlen(name));
-  LockDatabaseObject(OwnTable::find(kPlacesTable), hash, 0, ExclusiveLock);
+  LockDatabaseObject(catalog::OwnTable::find(kPlacesTable), hash, 0, ExclusiveLock);
 }
 
 void insert_place(const Place& place) {
-  const OwnTable table(kPlacesTable, RowExclusiveLock);
+  const catalog::OwnTable table(kPlacesTable, RowExclusiveLock);
   table.insert(std::array<Datum, kPlaceColumns>{
       Int64GetDatum(place.cursor.stream), Int64GetDatum(place.cursor.step),
       Int64GetDatum(place.cursor.shape), ObjectIdGetDatum(place.owner),
@@ -90,7 +90,7 @@ void insert_place(const Place& place) {
 }
 
 void delete_place(const Place& place) {
-  const OwnTable table(kPlacesTable, RowExclusiveLock);
+  const catalog::OwnTable table(kPlacesTable, RowExclusiveLock);
   table.remove(place.row);
   table.close();
   CommandCounterIncrement();

@@ -46,7 +46,11 @@ bool keeps_worker_out(Oid view) {
 }
 
 void await_earlier_commits(Oid view) {
-  if (shared::options.max_staleness != 0 || RecoveryInProgress() || keeps_worker_out(view)) return;
+  if (shared::options.max_staleness != 0 || keeps_worker_out(view)) return;
+  if (RecoveryInProgress()) {
+    read::require_readable_view(view);
+    return read::raise_if_halted(view);
+  }
   read::wait_until_stored(
       view, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), shared::options.max_read_wait));
 }
@@ -85,7 +89,7 @@ Cursor start_reading(Oid view, EState* statement) {
   await_earlier_commits(view);
   if (keeps_worker_out(view)) {
     // Several transactions may be indexing it.
-    LockDatabaseObject(OwnTable::find(ChangeLog::kTable), view, 0, ExclusiveLock);
+    LockDatabaseObject(catalog::OwnTable::find(ChangeLog::kTable), view, 0, ExclusiveLock);
     const ChangeLog log = ChangeLog::for_writing();
     log.start(stream);
     log.close();

@@ -40,7 +40,7 @@ long Upkeep::run() {
   pause_ = kPauseWithoutLogs;
   now_ = GetCurrentTimestamp();
   // The extension is being dropped.
-  if (!OidIsValid(OwnTable::find(ChangeLog::kTable))) return pause_;
+  if (!OidIsValid(catalog::OwnTable::find(ChangeLog::kTable))) return pause_;
 
   const ChangeLog log = ChangeLog::for_writing();
   start_wanted_logs(log);
@@ -77,7 +77,7 @@ void Upkeep::start_wanted_logs(const ChangeLog& log) {
 /// Those of an earlier worker, of a user's transaction, or of the database that this one copies.
 void Upkeep::find_unknown_logs(const ChangeLog& log) {
   for (auto stream = log.stream_before({}); stream; stream = log.stream_before(stream)) {
-    note_logged(*stream);
+    if (*stream != read::kStreamOfHalts) note_logged(*stream);
   }
   next_search_ = TimestampTzPlusMilliseconds(now_, kPauseBetweenSearches);
 }

@@ -115,6 +115,7 @@ bool can_start(shared::Database& database) {
   const shared::Failure failure = has_views ? shared::unmet_requirement(1) : shared::Failure{};
   CommitTransactionCommand();
   database.has_views = has_views;
+  if (failure) halt_all_views(failure);
   shared::report_failure(database, failure);
   return has_views && !failure;
 }

@@ -33,6 +33,8 @@ void View::finish(Step& step, const std::vector<View*>& inner_views) {
   if (status_.rows_out != written_before) input_at_ = step.number;
   if (retry_at_ != 0) step.step_again_by(retry_at_);
   update_status(step, phase, inner_views);
+  const auto has_halted = [](const View* inner) { return inner->notice_.has_halted(); };
+  notice_.update(step, status_, error(), std::ranges::any_of(inner_views, has_halted));
 }
 
 bool View::depends_only_on_tables() const {
@@ -41,7 +43,7 @@ bool View::depends_only_on_tables() const {
 }
 
 bool View::is_at_rest() const {
-  if (in_doubt_ || has_news_ || wants_merge()) return false;
+  if (in_doubt_ || has_news_ || wants_merge() || !notice_.is_stored()) return false;
   if (dormant_) return true;
   return status_.phase == Phase::live && !stale_ && status_.clock == shared::Clock::none &&
          definition_->refresh_interval() == 0;

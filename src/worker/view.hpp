@@ -4,6 +4,7 @@
 
 #include "subscribe/publisher.hpp"
 #include "worker/dataflow.hpp"
+#include "worker/standby_notice.hpp"
 #include "worker/stored_rows.hpp"
 
 namespace live_views::worker {
@@ -112,6 +113,7 @@ class View {
   bool runs_away_ = false;
 
   shared::ViewStatus status_;
+  StandbyNotice notice_{oid_};
   bool has_news_ = true;
 };
 

@@ -1,7 +1,11 @@
 """A small schema with a view of each main kind, for tests of what happens around views."""
 
+import subprocess
+
 import psycopg
 import pytest
+
+from harness.server import wait_until
 
 TABLES = """
 CREATE TABLE customers (id int PRIMARY KEY, region text, note text);
@@ -61,6 +65,21 @@ def assert_maintained(db, views=VIEWS, writes=WRITES):
     assert_right(db, views)
     db.execute(writes)
     assert_right(db, views)
+
+
+def await_state(db, view, state, seconds=60):
+    wait_until(lambda: db.status(view)["state"] == state, f"{view} to be {state}", seconds)
+
+
+def await_replay(primary, standby):
+    primary.execute("SELECT pg_logical_emit_message(true, 'flush', '')")
+    position = primary.value("SELECT pg_current_wal_flush_lsn()")
+    wait_until(lambda: standby.value("SELECT pg_last_wal_replay_lsn() >= %s", [position]), "replay")
+
+
+def client(db, *command):
+    subprocess.run(command, env=db.server.client_environment(db.name), check=True,
+                   stdout=subprocess.DEVNULL)
 
 
 def failure(db, statement, kind=psycopg.Error):

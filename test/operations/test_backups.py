@@ -8,7 +8,7 @@ import pytest
 from harness.database import Database, temporary_database
 from harness.server import (TEST_SETTINGS, empty_server, temporary_installation, temporary_server,
                             wait_until)
-from operations.shop import VIEWS, WRITES, assert_maintained, assert_right, open_shop
+from operations.shop import VIEWS, WRITES, assert_maintained, assert_right, client, open_shop
 
 DAILY = "SELECT placed::date AS day, count(*) FROM orders GROUP BY 1"
 ZONE = "Asia/Tokyo"
@@ -36,11 +36,6 @@ def assert_came_back(db):
     assert db.status("unfilled")["state"] == "unpopulated"
     live = {view for (view,) in db.rows("SELECT view::text FROM live_views.status")}
     assert live == {*VIEWS, "daily", "unfilled"}
-
-
-def client(db, *command):
-    subprocess.run(command, env=db.server.client_environment(db.name), check=True,
-                   stdout=subprocess.DEVNULL)
 
 
 @pytest.mark.parametrize("dump, restore", [

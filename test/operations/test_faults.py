@@ -8,16 +8,12 @@ import pytest
 
 from harness.database import Database
 from harness.server import private_memory, wait_until
-from operations.shop import (WRITES, assert_maintained, assert_reads_right, assert_right, failure,
-                             open_shop)
+from operations.shop import (WRITES, assert_maintained, assert_reads_right, assert_right,
+                             await_state, failure, open_shop)
 
 MEGABYTE = 1 << 20
 without_sanitizer = pytest.mark.skipif("SERVER_PRELOAD" in os.environ,
                                        reason="a sanitizer changes the use of memory")
-
-
-def await_state(db, view, state):
-    wait_until(lambda: db.status(view)["state"] == state, f"{view} to be {state}", seconds=30)
 
 
 def test_a_data_error_stays_in_its_view_until_the_data_is_fixed(db):

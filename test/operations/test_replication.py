@@ -6,13 +6,7 @@ from harness.database import Database, temporary_database
 from harness.server import wait_until
 from load import Writers
 from operations.shop import (TABLES, VIEWS, WRITES, assert_maintained, assert_reads_right,
-                             assert_right, create_views, open_shop)
-
-
-def await_replay(primary, standby):
-    primary.execute("SELECT pg_logical_emit_message(true, 'flush', '')")
-    position = primary.value("SELECT pg_current_wal_flush_lsn()")
-    wait_until(lambda: standby.value("SELECT pg_last_wal_replay_lsn() >= %s", [position]), "replay")
+                             assert_right, await_replay, create_views, open_shop)
 
 
 def test_a_standby_serves_views_and_maintains_them_once_promoted(private_db, copy_server):

@@ -7,7 +7,7 @@
 
 #include "pg/postgres.hpp"
 
-namespace live_views::subscribe {
+namespace live_views::catalog {
 
 class OwnTable {
  public:
@@ -48,4 +48,4 @@ class OwnTable {
   LOCKMODE lock_;
 };
 
-}  // namespace live_views::subscribe
+}  // namespace live_views::catalog

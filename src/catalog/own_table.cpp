@@ -1,8 +1,8 @@
-#include "subscribe/own_table.hpp"
+#include "catalog/own_table.hpp"
 
 #include "pg/compat.hpp"
 
-namespace live_views::subscribe {
+namespace live_views::catalog {
 
 Oid OwnTable::find(const char* name) {
   return get_relname_relid(name, get_namespace_oid("live_views", true));
@@ -42,4 +42,4 @@ void OwnTable::insert(std::span<const Datum> values) const {
 
 void OwnTable::remove(ItemPointerData row) const { simple_heap_delete(table_, &row); }
 
-}  // namespace live_views::subscribe
+}  // namespace live_views::catalog
