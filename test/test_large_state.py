@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness.server import wait_until
+from harness.server import private_memory, wait_until
 from load import Writers
 
 # With this limit, a table of a few thousand rows counts as large.
@@ -140,3 +140,100 @@ def test_a_change_to_most_rows_is_recomputed_and_then_followed_again(db):
             db.assert_stored_equals_query(view)
     db.assert_incremental("v")
     assert db.status("v")["rows_in"] < 20
+
+
+ITEMS = """
+CREATE TABLE items AS
+  SELECT i AS id, nullif(i / 3, 5) AS bin, i % 2 AS side, (i % 100)::numeric AS price
+  FROM generate_series(1, 6000) i;
+CREATE INDEX ON items (id)"""
+
+
+def change_items(db, rng):
+    near = f"id BETWEEN {(low := rng.choice([10, rng.randint(1, 6000)]))} AND {low + 9}"
+    db.execute(rng.choice([
+        f"DELETE FROM items WHERE {near}",
+        f"UPDATE items SET price = price * 1.0 WHERE {near} AND random() < 0.5",
+        f"UPDATE items SET bin = nullif(id / 3 + {rng.randrange(3)}, 5) WHERE {near}",
+        f"INSERT INTO items SELECT 6000 + nextval('ids'), bin, side, price FROM items WHERE {near}",
+    ]))
+
+
+@pytest.fixture
+def items(private_db):
+    db = private_db(SMALL_MEMORY)
+    db.execute(ITEMS + "; CREATE SEQUENCE ids; SELECT setseed(0.5)")
+    return db
+
+
+def result_of(db, view):
+    db.wait(view)
+    return db.rows("SELECT detail, state_bytes FROM live_views.explain(%s::regclass)"
+                   " WHERE operator = 'Result'", [view])[0]
+
+
+@pytest.mark.parametrize("columns, index", [
+    ("id, bin, price", "UNIQUE INDEX own ON v (id)"),
+    ("bin, side, price", "INDEX own ON v (bin DESC, (price + 1))"),
+])
+def test_a_view_finds_its_rows_by_its_own_index(items, columns, index):
+    items.execute(f"CREATE LIVE VIEW v AS SELECT {columns} FROM items;"
+                  "CREATE LIVE VIEW above AS SELECT sum(price), count(bin) FROM v;"
+                  "CREATE INDEX ON v (price); ANALYZE v")
+    detail, state_bytes = result_of(items, "v")
+    assert detail.startswith("freed by CREATE INDEX ON public.v (") and state_bytes > 64_000
+    rng = random.Random(4)
+    for command in f"CREATE {index}", "REFRESH LIVE VIEW v", "DROP INDEX own", f"CREATE {index}":
+        items.execute(command)
+        for _ in range(15):
+            change_items(items, rng)
+            items.wait("v")
+        for view in "v", "above":
+            items.assert_stored_equals_query(view)
+        assert (result_of(items, "v") == ("by index own", 0)) == (command != "DROP INDEX own")
+    assert "rebuilding" not in items.server.log.text()
+
+
+def test_a_view_gives_up_an_index_in_which_many_rows_share_a_key(items):
+    items.execute("CREATE LIVE VIEW v AS SELECT nullif(id * side, 0) AS odd, id FROM items;"
+                  "CREATE UNIQUE INDEX own ON v (odd)")
+    assert result_of(items, "v") == ("by index own", 0)
+    items.execute("DELETE FROM items WHERE id % 7 = 0")
+    items.assert_stored_equals_query("v")
+    assert result_of(items, "v")[1] > 0
+    assert "rebuilding" not in items.server.log.text()
+
+
+def test_values_that_no_retraction_needs_are_not_kept(db):
+    db.execute("CREATE TABLE t AS SELECT i, i % 10 AS kind, repeat(md5(i::text), 20) AS wide"
+               " FROM generate_series(1, 20000) i; CREATE TABLE kinds AS SELECT 1 AS kind; ANALYZE")
+    for query in ["SELECT kind, count(wide), sum(i), avg(length(wide)) FROM t GROUP BY 1",
+                  "SELECT kind FROM kinds k WHERE EXISTS (SELECT wide FROM t WHERE kind = k.kind)",
+                  "SELECT count(*) FROM t JOIN kinds USING (kind) WHERE wide > '1'",
+                  "SELECT max(kind), count(DISTINCT kind) FROM t WHERE i > 5",
+                  "SELECT wide FROM t WHERE i % 5000 = 0 ORDER BY i LIMIT 1"]:
+        db.execute(f"CREATE LIVE VIEW v AS {query}")
+        db.assert_incremental("v")
+        assert db.status("v")["state_bytes"] < 20_000, query
+        db.execute("DROP LIVE VIEW v")
+
+
+def test_dropping_a_view_frees_what_only_it_used(db):
+    db.execute("CREATE TABLE t AS SELECT i, repeat(md5(i::text), 30) AS wide"
+               " FROM generate_series(1, 80000) i; CREATE LIVE VIEW small AS SELECT count(*) FROM t")
+    db.wait("small")
+    worker = db.worker("dataflow")
+    for view, result in ("first", "count(*)"), ("second", "max(length(wide))"):
+        db.execute(f"CREATE LIVE VIEW {view} AS SELECT {result}, min(left(wide, 1))"
+                   " FROM (SELECT DISTINCT wide FROM t) d")
+        db.wait(view)
+    shared = "SELECT views FROM live_views.explain('second') WHERE operator = 'Distinct'"
+    wait_until(lambda: db.value(shared) == 2, "the views to share their operators")
+    size = db.status("second")["state_bytes"]
+    most = private_memory(worker)
+
+    db.execute("DROP LIVE VIEW first; DELETE FROM t WHERE wide < '01'")
+    db.assert_stored_equals_query("second")
+    assert db.value(shared) == 1
+    db.execute("DROP LIVE VIEW second")
+    wait_until(lambda: private_memory(worker) < most - size / 2, "the memory to be freed")

@@ -1,6 +1,6 @@
 #include "plan/index_need.hpp"
 
-#include "engine/row.hpp"
+#include "eval/datum.hpp"
 #include "pg/guard.hpp"
 #include "pg/list.hpp"
 #include "shared/options.hpp"
@@ -82,6 +82,19 @@ ScanKeyData btree_key(::Relation index, int position, StrategyNumber strategy) {
   ScanKeyData key;
   ScanKeyEntryInitialize(&key, 0, static_cast<AttrNumber>(position + 1), strategy, InvalidOid,
                          index->rd_indcollation[position], get_opcode(comparison), 0);
+  return key;
+}
+
+ScanKeyData null_key(AttrNumber column, int search) {
+  ScanKeyData key;
+  ScanKeyEntryInitialize(&key, SK_ISNULL | search, column, InvalidStrategy, InvalidOid, InvalidOid,
+                         InvalidOid, 0);
+  return key;
+}
+
+ScanKeyData with_value(ScanKeyData key, engine::Value value) {
+  if (value.is_null()) return null_key(key.sk_attno, SK_SEARCHNULL);
+  key.sk_argument = eval::to_datum(value);
   return key;
 }
 

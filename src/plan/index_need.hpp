@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/row.hpp"
 #include "pg/postgres.hpp"
 
 namespace live_views::plan {
@@ -14,6 +15,10 @@ namespace live_views::plan {
 bool is_usable_btree(::Relation index);
 /// A condition on a column of a B-tree, without its argument. May raise.
 ScanKeyData btree_key(::Relation index, int position, StrategyNumber strategy);
+/// With SK_SEARCHNULL or SK_SEARCHNOTNULL.
+ScanKeyData null_key(AttrNumber column, int search);
+/// For an equality, NULL finds NULL.
+ScanKeyData with_value(ScanKeyData key, engine::Value value);
 
 /// How rows of a table are looked up. Its methods throw, unless they say that they raise.
 struct IndexNeed {

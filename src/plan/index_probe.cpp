@@ -4,16 +4,6 @@
 #include "plan/failures.hpp"
 
 namespace live_views::plan {
-namespace {
-
-ScanKeyData null_key(AttrNumber column, int search) {
-  ScanKeyData key;
-  ScanKeyEntryInitialize(&key, SK_ISNULL | search, column, InvalidStrategy, InvalidOid, InvalidOid,
-                         InvalidOid, 0);
-  return key;
-}
-
-}  // namespace
 
 std::optional<AttrNumber> TableRows::table_column(std::size_t position) const {
   const std::size_t column = columns.at(position);
@@ -84,11 +74,9 @@ void IndexProbe::close() {
 }
 
 void IndexProbe::seek(std::span<const engine::Value> key, std::optional<Range> range) {
-  keys_ = equal_keys_;
-  for (std::size_t position = 0; position < keys_.size(); ++position) {
-    const engine::Value value = key[key_parts_[position]];
-    keys_[position].sk_argument = eval::to_datum(value);
-    if (value.is_null()) keys_[position] = null_key(keys_[position].sk_attno, SK_SEARCHNULL);
+  keys_.clear();
+  for (std::size_t position = 0; position < equal_keys_.size(); ++position) {
+    keys_.push_back(with_value(equal_keys_[position], key[key_parts_[position]]));
   }
   is_started_ = false;
   if (!range) return;
@@ -97,8 +85,8 @@ void IndexProbe::seek(std::span<const engine::Value> key, std::optional<Range> r
     case Range::Kind::values:
       return keys_.push_back(null_key(from_key_.sk_attno, SK_SEARCHNOTNULL));
     default:
-      keys_.push_back(range->kind == Range::Kind::from ? from_key_ : after_key_);
-      keys_.back().sk_argument = eval::to_datum(range->start);
+      keys_.push_back(
+          with_value(range->kind == Range::Kind::from ? from_key_ : after_key_, range->start));
   }
 }
 

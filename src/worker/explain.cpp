@@ -22,8 +22,8 @@ void append(shared::ExplainReply& reply, const Fields& fields) {
 
 class Description {
  public:
-  Description(shared::ExplainReply& reply, const Views& views)
-      : reply_(reply), users_(views.count_users()) {}
+  Description(shared::ExplainReply& reply, const Views& views, const StoredRows& stored)
+      : reply_(reply), stored_(stored), users_(views.count_users()) {}
 
   /// Inputs come first. Returns the operator's id.
   std::size_t add(const engine::Operator& node) {
@@ -40,16 +40,18 @@ class Description {
     const engine::Operator::Statistics& statistics = node.statistics();
     const bool is_result = dynamic_cast<const Result*>(&node) != nullptr;
     const auto& flow = is_result ? node.inputs().front()->statistics() : statistics;
-    append(reply_,
-           {std::to_string(id), '{' + inputs + '}', node.name(), node.label().detail, node.cost(),
-            std::to_string(std::max(users_[&node], 1)),
-            std::to_string(is_result ? 0 : statistics.state_bytes), std::to_string(flow.rows),
-            std::to_string(flow.changes), std::to_string(statistics.time.count() / 1000) + " us"});
+    append(reply_, {std::to_string(id), '{' + inputs + '}', node.name(),
+                    is_result ? stored_.note() : node.label().detail, node.cost(),
+                    std::to_string(std::max(users_[&node], 1)),
+                    std::to_string(is_result ? stored_.state_bytes() : statistics.state_bytes),
+                    std::to_string(flow.rows), std::to_string(flow.changes),
+                    std::to_string(statistics.time.count() / 1000) + " us"});
     return id;
   }
 
  private:
   shared::ExplainReply& reply_;
+  const StoredRows& stored_;
   std::map<const engine::Operator*, int> users_;
   std::map<const engine::Operator*, std::size_t> ids_;
 };
@@ -58,7 +60,7 @@ void describe(shared::ExplainReply& reply, const Views& views) {
   const View* view = views.find(reply.view);
   if (view == nullptr) return;
   if (view->dataflow() != nullptr) {
-    Description(reply, views).add(*view->dataflow()->operators().back());
+    Description(reply, views, *view->stored_rows()).add(*view->dataflow()->operators().back());
   } else if (!view->why_recomputed().empty()) {
     append(reply, {"1", "{}", "Recompute", view->why_recomputed(), "the whole query", "1"});
   }

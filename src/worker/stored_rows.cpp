@@ -1,7 +1,7 @@
 #include "worker/stored_rows.hpp"
 
-#include "eval/relation_rows.hpp"
 #include "pg/maintenance.hpp"
+#include "plan/index_need.hpp"
 #include "worker/progress.hpp"
 #include "worker/unlimited_memory.hpp"
 #include "worker/write_plan.hpp"
@@ -35,20 +35,38 @@ void log_places(const Writes& writes, RowRuns& log) {
 
 }  // namespace
 
-void StoredRows::read_chunk(RowQueue& result) {
+BlockNumber StoredRows::scan_chunk(BlockNumber first, RowLocator* locator,
+                                   const std::function<void(engine::Row)>& visit) const {
   note_progress();
-  if (frontier_ == 0) locator_.reserve(result.size());
   eval::HeapReader reader(view_, nullptr);
-  const bool at_end = uint64{frontier_} + kStoredChunkBlocks >= reader.blocks();
+  const bool at_end = uint64{first} + kStoredChunkBlocks >= reader.blocks();
   std::vector<Write> found;
-  reader.scan(frontier_, kStoredChunkBlocks, [&](engine::Row row, ItemPointerData place) {
-    found.push_back({.row = {}, .hash = row.hash(), .old_place = place});
-    subtract(row, result);
+  reader.scan(first, kStoredChunkBlocks, [&](engine::Row row, ItemPointerData place) {
+    if (locator != nullptr) found.push_back({.row = {}, .hash = row.hash(), .old_place = place});
+    visit(row);
   });
   reader.close();
-  locator_.add(found, &Write::old_place);
-  frontier_ = at_end ? InvalidBlockNumber : frontier_ + kStoredChunkBlocks;
-  if (!at_end) return;
+  if (locator != nullptr) locator->add(found, &Write::old_place);
+  return at_end ? InvalidBlockNumber : first + kStoredChunkBlocks;
+}
+
+void StoredRows::choose_index(double rows) {
+  index_.choose(rows);
+  if (index_.is_chosen()) locator_.reset();
+}
+
+void StoredRows::reconsider_index() {
+  if (is_read()) choose_index(plan::estimated_rows(view_));
+}
+
+void StoredRows::read_chunk(RowQueue& result) {
+  if (frontier_ == 0) {
+    choose_index(static_cast<double>(result.size()));
+    if (!index_.is_chosen()) locator_.emplace().reserve(result.size());
+  }
+  frontier_ = scan_chunk(frontier_, locator_ ? &*locator_ : nullptr,
+                         [&](engine::Row row) { subtract(row, result); });
+  if (!is_read()) return;
   for (const auto& [row, weight] : unmatched_) result.push(row, weight);
   unmatched_.clear();
 }
@@ -63,16 +81,28 @@ void StoredRows::subtract(engine::Row stored, RowQueue& result) {
   unmatched_.add(stored, -1);
 }
 
+void StoredRows::locate(std::span<Write> rows, eval::HeapReader& reader) {
+  if (rows.empty() || (index_.is_chosen() && index_.find(rows))) return;
+  if (!locator_) {
+    RowLocator all;
+    for (BlockNumber next = 0; next != InvalidBlockNumber;) {
+      next = scan_chunk(next, &all, [](engine::Row /*row*/) {});
+    }
+    locator_ = std::move(all);
+  }
+  locator_->take(rows, [&](engine::Row row, ItemPointerData place) {
+    return row == reader.fetch(eval::HeapReader::Cursor::old_rows,
+                               ItemPointerGetBlockNumberNoCheck(&place), place.ip_posid);
+  });
+}
+
 void StoredRows::write(const engine::Delta& changes, RowRuns* log,
                        const std::function<void()>& also_written) {
   eval::HeapReader reader(view_, nullptr);
   WritePlan plan(changes, indexed_columns(reader.relation()));
   Writes writes;
   try {
-    locator_.take(plan.removals(), [&](engine::Row row, ItemPointerData place) {
-      return row == reader.fetch(eval::HeapReader::Cursor::old_rows,
-                                 ItemPointerGetBlockNumberNoCheck(&place), place.ip_posid);
-    });
+    locate(plan.removals(), reader);
     reader.release_pages();
     writes = plan.pair_up();
     pg::call([&] { write_heap(reader.relation(), writes); });
@@ -80,11 +110,11 @@ void StoredRows::write(const engine::Delta& changes, RowRuns* log,
     reader.close();
   } catch (...) {
     const UnlimitedMemory unlimited;
-    locator_.add(plan.removals(), &Write::old_place);
+    if (locator_) locator_->add(plan.removals(), &Write::old_place);
     throw;
   }
   const UnlimitedMemory unlimited;
-  locator_.add(plan.arrivals(), &Write::new_place);
+  if (locator_) locator_->add(plan.arrivals(), &Write::new_place);
   if (log != nullptr) log_places(writes, *log);
 }
 

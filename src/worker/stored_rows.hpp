@@ -1,9 +1,11 @@
 #pragma once
 
 #include "engine/row_map.hpp"
+#include "eval/relation_rows.hpp"
 #include "worker/capture_link.hpp"
 #include "worker/result.hpp"
 #include "worker/row_locator.hpp"
+#include "worker/view_index.hpp"
 
 namespace live_views::worker {
 
@@ -11,7 +13,7 @@ namespace live_views::worker {
 /// aborts its subtransaction after an error.
 class StoredRows {
  public:
-  explicit StoredRows(Oid view) : view_(view) {}
+  explicit StoredRows(Oid view) : view_(view), index_(view) {}
 
   /// Finds the rows of some more blocks, and subtracts them from `result`. Once all are read,
   /// `result` is what has to be written. An error leaves both void.
@@ -22,13 +24,25 @@ class StoredRows {
   /// `also_written`. If anything throws, nothing here has changed.
   void write(const engine::Delta& changes, RowRuns* log, const std::function<void()>& also_written);
 
-  int64 state_bytes() const { return locator_.bytes(); }
+  /// For when the view's indexes or statistics may have changed.
+  void reconsider_index();
+
+  int64 state_bytes() const { return locator_ ? locator_->bytes() : 0; }
+  /// How rows are found, for people.
+  const std::string& note() const { return index_.note(); }
 
  private:
+  /// Visits some blocks and notes their rows in `locator`, if there is one. Returns the next block.
+  BlockNumber scan_chunk(BlockNumber first, RowLocator* locator,
+                         const std::function<void(engine::Row)>& visit) const;
   void subtract(engine::Row stored, RowQueue& result);
+  void choose_index(double rows);
+  void locate(std::span<Write> rows, eval::HeapReader& reader);
 
   Oid view_;
-  RowLocator locator_;
+  ViewIndex index_;
+  /// If set, it has all rows that have been read. Without an index, the first removal makes it.
+  std::optional<RowLocator> locator_;
   BlockNumber frontier_ = 0;
   /// Rows that have been read from one side and not yet from the other.
   engine::RowCounts unmatched_;

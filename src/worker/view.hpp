@@ -42,6 +42,8 @@ class View {
   bool is_in_doubt() const { return in_doubt_; }
   std::span<const std::shared_ptr<Table>> tables() const;
   const Dataflow* dataflow() const { return dataflow_.get(); }
+  /// Null unless it has operators.
+  const StoredRows* stored_rows() const { return dataflow_ ? &*stored_ : nullptr; }
   const std::string& why_recomputed() const { return why_recomputed_; }
 
   const shared::ViewStatus& status() const { return status_; }

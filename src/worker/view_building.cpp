@@ -68,7 +68,10 @@ void View::analyze(const Step& step, bool& rebuilt) {
     if (definition_) definition_->lock_relations();
     const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
     const bool same = definition_ && definition_->fingerprint() == inputs.fingerprint();
-    if (same && !must_rebuild_ && !(dataflow_ && dataflow_->could_use_new_index())) return;
+    if (same && !must_rebuild_ && !(dataflow_ && dataflow_->could_use_new_index())) {
+      if (dataflow_) stored_->reconsider_index();
+      return;
+    }
     if (!same && !must_rebuild_ && dataflow_ && definition_->shape() == inputs.shape) {
       rebuilt = true;
       return follow_partitions(view, inputs, step);
