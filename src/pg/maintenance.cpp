@@ -20,12 +20,16 @@ bool is_vacuum(VirtualTransactionId transaction) {
   if (VirtualTransactionIdIsRecoveredPreparedXact(transaction)) return false;
 #if PG_VERSION_NUM >= 170000
   const PGPROC* process = ProcNumberGetProc(transaction.procNumber);
+  const auto current_transaction = [&] { return process->vxid.lxid; };
 #else
   const PGPROC* process = BackendIdGetProc(transaction.backendId);
+  const auto current_transaction = [&] { return process->lxid; };
 #endif
   if (process == nullptr) return false;
   LWLockAcquire(ProcArrayLock, LW_SHARED);
-  const bool vacuums = (process->statusFlags & (PROC_IN_VACUUM | PROC_IS_AUTOVACUUM)) != 0;
+  // A prepared transaction keeps the number of its process, which goes on to other work.
+  const bool vacuums = (process->statusFlags & (PROC_IN_VACUUM | PROC_IS_AUTOVACUUM)) != 0 &&
+                       current_transaction() == transaction.localTransactionId;
   LWLockRelease(ProcArrayLock);
   return vacuums;
 }

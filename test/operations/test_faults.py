@@ -62,6 +62,19 @@ def test_a_runaway_view_is_set_aside(private_db, query):
     assert_right(db, ["runaway"])
 
 
+def test_a_view_that_outgrows_its_memory_is_recomputed_and_harms_no_other(private_db):
+    db = open_shop(private_db({"live_views.memory_limit": "4MB", "live_views.disk_limit": 0}))
+    db.execute("""CREATE TABLE t (n int);
+                  CREATE LIVE VIEW hungry AS SELECT min(repeat(md5(n::text), 30)) FROM t""")
+    db.wait("hungry")
+    db.execute("INSERT INTO t SELECT generate_series(1, 10000)")
+    assert_maintained(db)
+    assert_maintained(db, ["hungry"], "DELETE FROM t WHERE n % 2 = 0")
+    assert not db.status("hungry")["incremental"]
+    assert "memory_limit" in db.value("SELECT live_views.explain('hungry', 'text')")
+    db.assert_incremental("revenue")
+
+
 @pytest.mark.parametrize("lock", ["LOCK customers", "ALTER LIVE VIEW revenue RENAME total TO t"])
 def test_a_lock_stalls_only_the_views_that_need_it(db, lock):
     open_shop(db)
@@ -110,6 +123,27 @@ def test_prepared_transactions(private_db, restart):
             assert_right(db)
         db.execute(f"{ending} PREPARED 'p'")
         assert_maintained(db)
+
+
+def test_a_prepared_writer_is_not_taken_for_the_vacuum_that_its_session_runs_next(db):
+    open_shop(db)
+    db.execute("""CREATE TABLE t (n int);
+                  CREATE TABLE large WITH (fillfactor = 10) AS SELECT generate_series(1, 20000)""")
+    session = db.session()
+    session.execute("BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'early'")
+    assert_maintained(db)
+    session.execute("SET vacuum_cost_delay = 100; SET vacuum_cost_limit = 1")
+    session.connection.pgconn.send_query(b"VACUUM large")
+    try:
+        wait_until(lambda: db.rows("SELECT FROM pg_stat_progress_vacuum"
+                                   " WHERE relid = 'large'::regclass"), "the vacuum")
+        db.execute("CREATE LIVE VIEW v AS TABLE t")
+        for _ in range(3):
+            assert_maintained(db)
+    finally:
+        session.connection.cancel()
+        db.execute("COMMIT PREPARED 'early'")
+    assert_right(db, ["v"])
 
 
 def await_release(db, writer):
