@@ -63,6 +63,33 @@ def test_restore_over_running_views(db, tmp_path):
     assert_came_back(db)
 
 
+def test_a_paused_view_comes_back_paused_from_an_ordinary_roles_dump(db, tmp_path):
+    open_shop(db)
+    db.execute(f"""CREATE ROLE dumper_{db.name} IN ROLE pg_read_all_data;
+                   SELECT live_views.pause('revenue')""")
+    db.execute(WRITES)
+    db.wait("large_orders")
+    client(db, "pg_dump", f"--role=dumper_{db.name}", "--no-sync", "--file", tmp_path / "dump")
+    with temporary_database(db.server) as copy:
+        copy.execute("DROP EXTENSION live_views; DROP SCHEMA live_views")
+        client(copy, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", tmp_path / "dump")
+        assert copy.status("revenue")["state"] == "paused"
+        copy.execute("SELECT live_views.resume('revenue')")
+        assert_maintained(copy)
+
+
+def test_a_dump_from_a_standby(private_db, copy_server, tmp_path):
+    primary = open_shop_with_details(private_db())
+    server = copy_server(primary.server)
+    server.start()
+    with Database(server, primary.name) as standby:
+        client(standby, "pg_dump", "--no-sync", "--file", tmp_path / "dump")
+    with temporary_database(primary.server) as copy:
+        copy.execute("DROP EXTENSION live_views; DROP SCHEMA live_views")
+        client(copy, "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file", tmp_path / "dump")
+        assert_came_back(copy)
+
+
 def test_recovery_to_a_point_at_which_the_views_lagged(private_db, copy_server):
     db = open_shop_with_details(private_db({"wal_keep_size": "1GB"}))
     restored = copy_server(db.server, standby=False, settings={

@@ -151,6 +151,58 @@ def test_a_revoked_right_stops_the_view_until_it_is_granted_again(db, role, thro
     assert_right(user, ["v"])
 
 
+def test_a_revoked_function_stops_the_view(db, owner):
+    db.execute("""CREATE FUNCTION reveal(int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS
+                    $$ BEGIN RETURN 'answer ' || $1; END $$""")
+    owner.execute("CREATE LIVE VIEW v AS SELECT reveal(n) FROM notes")
+    before = owner.stored("v")
+    db.execute("REVOKE EXECUTE ON FUNCTION reveal FROM PUBLIC")
+    db.execute("INSERT INTO notes (n) VALUES (3)")
+    failure(owner, "TABLE v", DENIED)
+    failure(owner, "SELECT live_views.wait('v')", DENIED)
+    with owner.setting("live_views.max_staleness", -1):
+        assert owner.multiset("TABLE v") == before
+    db.execute(f"GRANT EXECUTE ON FUNCTION reveal TO {owner.role}")
+    assert_right(owner, ["v"])
+
+
+def test_forced_row_security_applies_to_the_tables_own_owner(db, owner):
+    db.execute(f"ALTER TABLE notes OWNER TO {owner.role}")
+    owner.execute("""ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+                     CREATE POLICY own ON notes USING (author = current_user);
+                     CREATE LIVE VIEW v AS SELECT body FROM notes""")
+    for change, visible in [("FORCE", ["(mine)"]), ("NO FORCE", ["(mine)", "(secret)"])]:
+        owner.execute(f"ALTER TABLE notes {change} ROW LEVEL SECURITY")
+        assert sorted(db.multiset("TABLE v")) == visible
+        assert sorted(owner.stored("v")) == visible
+
+
+def test_a_view_in_between_lends_its_rights_unless_it_is_the_invokers(db, role):
+    user = role("user")
+    db.execute(f"""CREATE VIEW lent AS SELECT n FROM notes; GRANT SELECT ON lent TO {user.role}""")
+    user.execute("CREATE LIVE VIEW v AS TABLE lent")
+    assert_right(user, ["v"])
+    db.execute("ALTER VIEW lent SET (security_invoker)")
+    db.execute("INSERT INTO notes (n) VALUES (9)")
+    failure(user, "TABLE v", DENIED)
+    failure(user, "SELECT live_views.wait('v')", DENIED)
+    with user.setting("live_views.max_staleness", -1):
+        assert user.rows("TABLE v") == [(1,)]
+
+
+def test_a_reader_of_one_column_learns_nothing_of_the_others(db, role, owner):
+    reader = role("reader")
+    owner.execute(f"""CREATE LIVE VIEW v AS SELECT n, body FROM notes;
+                      GRANT SELECT (n) ON v TO {reader.role}""")
+    assert reader.value("SELECT sum(n) FROM v") == 3
+    for query in ["v", "live_views.verify('v')", "live_views.explain('v')",
+                  "live_views.subscribe('v')"]:
+        failure(reader, f"SELECT * FROM {query}", DENIED)
+    reader.execute("SET default_transaction_isolation = serializable")
+    assert reader.value("SELECT sum(n) FROM v") == 3
+    failure(reader, "SELECT n FROM v WHERE body = 'secret'", DENIED)
+
+
 def test_functions_run_as_the_owner_with_a_safe_search_path(db, owner):
     owner.execute("""
         CREATE FUNCTION context(int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS
