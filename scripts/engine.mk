@@ -8,7 +8,7 @@ build/replay.so: bench/nexmark/replay.cpp $(filter $(REPLAY_LAYERS),$(OBJS))
 
 bench-nexmark: extension
 	@$(MAKE) --no-print-directory build/replay.so
-	PYTHONPATH=scripts:bench $(SYSTEM_PYTHON) -m nexmark build/replay.so $(OPTIONS)
+	PYTHONPATH=scripts:test:bench $(SYSTEM_PYTHON) -m nexmark build/replay.so $(OPTIONS)
 
 bench-tpch: extension
 	$(RUN_PYTHON) bench/tpch.py $(OPTIONS)

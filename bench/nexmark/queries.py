@@ -1,5 +1,8 @@
-"""The Nexmark queries that keep state, in PostgreSQL's SQL."""
+"""The Nexmark queries that keep state, in PostgreSQL's SQL and in Flink's."""
 
+import re
+
+TABLES = ["person", "auction", "bid"]
 WINDOW = "date_bin('10 s', at, '2024-01-01')"
 PRICE_RANKS = ["true", "price < 10000", "price >= 10000 AND price < 1000000", "price >= 1000000"]
 VALID_BIDS = "auction a JOIN bid b ON b.auction = a.id AND b.at BETWEEN a.at AND a.expires"
@@ -54,4 +57,41 @@ QUERIES = {
     "q20": """SELECT b.*, item, description, initial_bid, reserve, a.at AS auction_at, expires,
                      seller, category, a.extra AS auction_extra
               FROM bid b JOIN auction a ON b.auction = a.id WHERE category = 10""",
+}
+
+
+def windows(table: str) -> str:
+    return f"TABLE(TUMBLE(TABLE {table}, DESCRIPTOR(at), INTERVAL '10' SECOND))"
+
+
+def in_flink(query: str) -> str:
+    for ours, theirs in (("at::date", "CAST(at AS DATE)"),
+                         ("to_char(at, 'HH24:MI')", "DATE_FORMAT(at, 'HH:mm')"),
+                         ("GROUP BY 1, 2", "GROUP BY {first}, CAST(at AS DATE)"),
+                         ("GROUP BY 1", "GROUP BY CAST(at AS DATE)")):
+        query = query.replace(ours, theirs.format(first=query.split()[1].rstrip(",")))
+    return re.sub(r"(OVER \(.*\))", r"\1 AS place", query).replace("row_number <=", "place <=")
+
+
+# Where time is cut into windows, Flink has operators of its own, which drop what is past.
+BY_WINDOW = "window_start, window_end"
+FLINK_QUERIES = {name: in_flink(query) for name, query in QUERIES.items()} | {
+    "q5": f"""WITH counted AS (
+                SELECT auction, {BY_WINDOW}, count(*) AS bids FROM TABLE(
+                  HOP(TABLE bid, DESCRIPTOR(at), INTERVAL '2' SECOND, INTERVAL '10' SECOND))
+                GROUP BY auction, {BY_WINDOW})
+              SELECT auction, bids FROM counted c
+              JOIN (SELECT {BY_WINDOW}, max(bids) AS most FROM counted GROUP BY {BY_WINDOW}) t
+              ON t.window_start = c.window_start AND t.window_end = c.window_end AND bids >= most""",
+    "q7": f"""SELECT auction, b.price, bidder, at, extra FROM bid b
+              JOIN (SELECT window_time, max(price) AS price FROM {windows('bid')}
+                    GROUP BY {BY_WINDOW}, window_time) t ON b.price = t.price
+              WHERE at BETWEEN window_time - INTERVAL '9.999' SECOND
+                           AND window_time + INTERVAL '0.001' SECOND""",
+    "q8": f"""SELECT id, name, p.window_start
+              FROM (SELECT id, name, {BY_WINDOW} FROM {windows('person')}
+                    GROUP BY id, name, {BY_WINDOW}) p
+              JOIN (SELECT seller, {BY_WINDOW} FROM {windows('auction')}
+                    GROUP BY seller, {BY_WINDOW}) a
+              ON id = seller AND p.window_start = a.window_start AND p.window_end = a.window_end""",
 }

@@ -2,6 +2,7 @@
 // the tables' rows are fed from memory, interleaved, and the output is only summed up.
 
 #include <array>
+#include <fstream>
 
 #include "engine/scheduler.hpp"
 #include "eval/environment.hpp"
@@ -74,8 +75,27 @@ catalog::Inputs inputs_of(Oid view) {
   });
 }
 
-/// Returns the seconds taken.
-double feed_operators(const std::vector<engine::OperatorPtr>& operators, BlockNumber steps) {
+/// The memory of this process that is neither shared nor backed by a file.
+std::int64_t private_bytes() {
+  std::int64_t mapped = 0;
+  std::int64_t resident = 0;
+  std::int64_t shared = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> shared;
+  return (resident - shared) * sysconf(_SC_PAGESIZE);
+}
+
+struct Measurement {
+  double seconds = 0;
+  std::int64_t state_bytes = 0;
+  /// What the rows take that wait to be fed, and the whole process after the last.
+  std::int64_t input_bytes = 0;
+  std::int64_t process_bytes = 0;
+  Digest digest;
+};
+
+Measurement feed_operators(const std::vector<engine::OperatorPtr>& operators, BlockNumber steps) {
+  Measurement result;
+  result.input_bytes = -private_bytes();
   engine::Scheduler scheduler;
   std::vector<Feed> feeds;
   for (const engine::OperatorPtr& node : operators) {
@@ -85,6 +105,7 @@ double feed_operators(const std::vector<engine::OperatorPtr>& operators, BlockNu
       scheduler.notify(*source);
     }
   }
+  result.input_bytes += private_bytes();
   const auto started = std::chrono::steady_clock::now();
   for (BlockNumber step = 0; step < steps; ++step) {
     for (Feed& feed : feeds) {
@@ -94,20 +115,18 @@ double feed_operators(const std::vector<engine::OperatorPtr>& operators, BlockNu
     scheduler.settle();
     eval::Environment::leave();
   }
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  result.seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+  result.process_bytes = private_bytes();
+  return result;
 }
-
-struct Measurement {
-  double seconds = 0;
-  std::int64_t state_bytes = 0;
-  Digest digest;
-};
 
 Measurement measure(Oid view, BlockNumber steps) {
   const auto sink = std::make_shared<Sink>(
       plan::compile(inputs_of(view).query, std::make_shared<eval::Environment>(GetUserId(), "")));
   const std::vector<engine::OperatorPtr> operators = engine::operators_under(sink);
-  Measurement result{feed_operators(operators, steps), 0, sink->digest()};
+  Measurement result = feed_operators(operators, steps);
+  result.digest = sink->digest();
   for (const engine::OperatorPtr& node : operators) {
     if (node->failure()) std::rethrow_exception(node->failure());
     const engine::Operator::Statistics& own = node->statistics();
@@ -130,7 +149,7 @@ Digest digest_of_query(Oid view) {
 
 void _PG_init() { plan::install_hooks(); }
 
-// replay(view regclass, steps int, verify bool, OUT seconds float8, OUT state_bytes bigint)
+// replay(view regclass, steps int, verify bool) returns the numbers of a `Measurement`.
 LIVE_VIEWS_SQL_FUNCTION(replay) {
   const Measurement result = pg::entry([&] {
     const Measurement measured = measure(PG_GETARG_OID(0), PG_GETARG_INT32(1));
@@ -141,7 +160,8 @@ LIVE_VIEWS_SQL_FUNCTION(replay) {
   });
   TupleDesc columns = nullptr;
   get_call_result_type(fcinfo, nullptr, &columns);
-  std::array values{Float8GetDatum(result.seconds), Int64GetDatum(result.state_bytes)};
-  std::array nulls{false, false};
+  std::array values{Float8GetDatum(result.seconds), Int64GetDatum(result.state_bytes),
+                    Int64GetDatum(result.input_bytes), Int64GetDatum(result.process_bytes)};
+  std::array nulls{false, false, false, false};
   return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(columns), values.data(), nulls.data()));
 }
