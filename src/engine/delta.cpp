@@ -18,24 +18,24 @@ void Delta::consolidate() {
     if (!is_new) weight_of(*first) += std::exchange(weight_of(change.row), 0);
   }
   if (firsts.size() == size_) return;
-  auto kept = words_.begin();
-  for (auto next = words_.begin(); next != words_.end();) {
+  Word* kept = buffer_.data();
+  for (const Word* next = kept; next != buffer_.data() + used_;) {
     const std::size_t length = 1 + Row(&next[1]).words().size();
     if (*next == 0) {
       --size_;
     } else {
-      std::memmove(&*kept, &*next, length * sizeof(Word));
+      std::memmove(kept, next, length * sizeof(Word));
       kept += length;
     }
     next += length;
   }
-  words_.erase(kept, words_.end());
+  used_ = kept - buffer_.data();
 }
 
 void Delta::clear() {
   constexpr std::size_t kKeptWords = std::size_t{8} * 1024;
-  if (words_.capacity() > kKeptWords) words_ = decltype(words_)();
-  words_.clear();
+  if (buffer_.capacity() > kKeptWords) buffer_ = {};
+  used_ = 0;
   size_ = 0;
 }
 

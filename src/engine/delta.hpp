@@ -1,12 +1,13 @@
 #pragma once
 
-#include <bit>
-#include <vector>
+#include <array>
 
 #include "engine/interrupts.hpp"
 #include "engine/row.hpp"
 
 namespace live_views::engine {
+
+inline constexpr std::size_t kRowsPrepared = 32;
 
 struct Change {
   Row row;
@@ -31,19 +32,38 @@ class Delta {
     const Word* position_;
   };
 
+  Delta() = default;
+  Delta(const Delta& other) { append(other); }
+  Delta(Delta&& other) noexcept { swap(other); }
+  Delta& operator=(Delta other) noexcept {
+    swap(other);
+    return *this;
+  }
+
   void append(Row row, Weight weight) {
     poll_interrupts();
     if (weight == 0) return;
-    reserve(1 + row.words().size());
-    words_.push_back(static_cast<Word>(weight));
-    words_.insert(words_.end(), row.words().begin(), row.words().end());
+    Word* words = extend(1 + row.words().size());
+    words[0] = static_cast<Word>(weight);
+    std::ranges::copy(row.words(), words + 1);
     ++size_;
   }
 
   void append(const Delta& other) {
-    reserve(other.words_.size());
-    words_.insert(words_.end(), other.words_.begin(), other.words_.end());
+    std::copy_n(other.buffer_.data(), other.used_, extend(other.used_));
     size_ += other.size_;
+  }
+
+  /// Appends a row in place: `fill` adds its values to the `RowWriter` that it is given.
+  template <class Fill>
+  void build(std::size_t columns, Weight weight, Fill fill) {
+    poll_interrupts();
+    if (weight == 0) return;
+    RowWriter writer(buffer_, used_ + 1, columns);
+    fill(writer);
+    buffer_.data()[used_] = static_cast<Word>(weight);
+    used_ += 1 + writer.finish().words().size();
+    ++size_;
   }
 
   /// Sums the weights of identical rows, and drops those that cancel.
@@ -53,19 +73,41 @@ class Delta {
 
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
-  std::size_t bytes() const { return words_.size() * sizeof(Word); }
-  Iterator begin() const { return Iterator(words_.data()); }
-  Iterator end() const { return Iterator(words_.data() + words_.size()); }
+  std::size_t bytes() const { return used_ * sizeof(Word); }
+  Iterator begin() const { return Iterator(buffer_.data()); }
+  Iterator end() const { return Iterator(buffer_.data() + used_); }
 
  private:
-  /// Few different sizes let one batch reuse another's buffer.
-  void reserve(std::size_t more) {
-    if (words_.size() + more > words_.capacity())
-      words_.reserve(std::bit_ceil(words_.size() + more));
+  Word* extend(std::size_t count) {
+    Word* words = buffer_.reserve(used_ + count, used_);
+    return words + std::exchange(used_, used_ + count);
+  }
+  void swap(Delta& other) noexcept {
+    std::swap(buffer_, other.buffer_);
+    std::swap(used_, other.used_);
+    std::swap(size_, other.size_);
   }
 
-  std::vector<Word, Allocator<Word, Pool::scratch>> words_;
+  WordBuffer<Allocator<Word, Pool::scratch>> buffer_;
+  std::size_t used_ = 0;
   std::size_t size_ = 0;
 };
+
+/// Visits each change, and shows its row to `prepare` a little earlier. That gets a few rows at a
+/// time, so that their misses of the processor's cache can overlap.
+template <class Prepare, class Visit>
+void for_each_prepared(const Delta& changes, Prepare prepare, Visit visit) {
+  std::array<Row, kRowsPrepared> rows;
+  for (Delta::Iterator next = changes.begin(); next != changes.end();) {
+    Delta::Iterator end = next;
+    std::size_t count = 0;
+    for (; count < rows.size() && end != changes.end(); ++end) rows[count++] = (*end).row;
+    if (count > 1) prepare(std::span<const Row>(rows).first(count));
+    for (; next != end; ++next) {
+      poll_interrupts();
+      visit(*next);
+    }
+  }
+}
 
 }  // namespace live_views::engine

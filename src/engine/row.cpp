@@ -5,17 +5,16 @@ namespace live_views::engine {
 Word Value::hash() const {
   if (kind_ != Kind::bytes) return mix_hash(static_cast<Word>(kind_), word_);
   Word hash = size_;
-  for (std::size_t offset = 0; offset < size_; offset += sizeof(Word)) {
+  const char* next = data();
+  for (const char* end = next + size_ / sizeof(Word) * sizeof(Word); next != end;
+       next += sizeof(Word)) {
     Word word = 0;
-    std::memcpy(&word, data() + offset, std::min(sizeof(Word), size_ - offset));
+    std::memcpy(&word, next, sizeof(Word));
     hash = mix_hash(hash, word);
   }
-  return hash;
-}
-
-void RowBuilder::grow(std::size_t length) {
-  if (length > Row::kMaxWords) throw std::length_error("row is too large");
-  words_.resize(std::min(2 * length, Row::kMaxWords));
+  Word rest = 0;
+  for (; next != data() + size_; ++next) rest = (rest << 8) | static_cast<std::uint8_t>(*next);
+  return mix_hash(hash, rest);
 }
 
 }  // namespace live_views::engine

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "engine/memory.hpp"
+#include "engine/word_buffer.hpp"
 
 namespace live_views::engine {
 
-using Word = std::uint64_t;
 using Weight = std::int64_t;
 using Columns = std::vector<std::size_t>;
 
@@ -110,8 +110,12 @@ class Row {
   }
 
   friend bool operator==(Row left, Row right) {
-    return left.words_[0] == right.words_[0] &&
-           std::memcmp(left.words_, right.words_, left.words().size_bytes()) == 0;
+    // Most rows differ early, or are too short to pay for a call. The first word has the length.
+    const std::span<const Word> all = left.words();
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      if (all[index] != right.words_[index]) return false;
+    }
+    return true;
   }
 
   /// An arbitrary but fixed total order, for settling ties the same way every time.
@@ -120,7 +124,8 @@ class Row {
   }
 
  private:
-  friend class RowBuilder;
+  template <class Buffer>
+  friend class RowWriter;
   static constexpr std::size_t kHeaderKinds = 12;
   static constexpr std::size_t kKindsInWord = 32;
   static constexpr Word kEmpty = 1;
@@ -138,67 +143,88 @@ class Row {
   const Word* words_ = &kEmpty;
 };
 
-/// Packs values into a row, which stays valid until the next `start`. Values are copied at once
-/// and must not point into this builder.
-class RowBuilder {
+/// Packs values into a row at some place in a buffer. They are copied at once, and must not point
+/// into that buffer. As a local variable it stays in registers.
+template <class Buffer>
+class RowWriter {
  public:
-  void start(std::size_t columns) {
+  RowWriter() = default;
+  RowWriter(Buffer& buffer, std::size_t start, std::size_t columns)
+      : buffer_(&buffer), start_(start), columns_(columns), length_(Row::fixed_words(columns)) {
     if (columns > Row::kMaxColumns) throw std::length_error("row has too many columns");
-    columns_ = columns;
-    next_ = 0;
-    length_ = 0;
-    const std::size_t fixed = Row::fixed_words(columns);
-    Word* words = extend(fixed);
-    words[0] = Word{columns} << Row::kLengthBits;
-    for (std::size_t index = 1 + columns; index < fixed; ++index) words[index] = 0;
+    words_ = buffer.reserve(start + length_, start) + start;
+    for (std::size_t index = 1 + columns; index < length_; ++index) words_[index] = 0;
   }
 
-  void add(Value value) {
-    Word slot = value.word();
-    if (value.kind() == Value::Kind::bytes) {
-      slot = (Word{length_} << 32) | value.size();
-      if (const std::size_t count = words_for(value.size()); count > 0) {
-        Word* bytes = extend(count);
-        bytes[count - 1] = 0;
-        std::memcpy(bytes, value.data(), value.size());
-      }
-    }
-    const auto [index, shift] = Row::kind_position(next_, columns_);
-    words_[index] |= static_cast<Word>(value.kind()) << shift;
-    words_[1 + next_++] = slot;
+  [[gnu::always_inline]] void add(Value value) {
+    if (value.kind() != Value::Kind::bytes) return add_slot(value.kind(), value.word());
+    char* bytes = add_bytes(value.size());
+    if (value.size() > 0) std::memcpy(bytes, value.data(), value.size());
+  }
+
+  /// Adds a value of `size` bytes, which the caller then writes.
+  [[gnu::always_inline]] char* add_bytes(std::size_t size) {
+    const std::size_t offset = std::exchange(length_, length_ + words_for(size));
+    if (length_ > Row::kMaxWords) throw std::length_error("row is too large");
+    words_ = buffer_->reserve(start_ + length_, start_ + offset) + start_;
+    if (size > 0) words_[length_ - 1] = 0;
+    add_slot(Value::Kind::bytes, (Word{offset} << 32) | size);
+    return reinterpret_cast<char*>(words_ + offset);
   }
 
   void add_all(Row row) {
     for (std::size_t column = 0; column < row.columns(); ++column) add(row[column]);
   }
 
-  void add_columns(Row row, const Columns& columns) {
+  [[gnu::always_inline]] void add_columns(Row row, const Columns& columns) {
     for (const std::size_t column : columns) add(row[column]);
   }
 
-  /// Call once as many values have been added as `start` announced.
+  /// Call once as many values have been added as were announced.
   Row finish() {
-    words_[0] |= length_;
-    return Row(words_.data());
-  }
-
-  Row project(Row row, const Columns& columns) {
-    start(columns.size());
-    add_columns(row, columns);
-    return finish();
+    words_[0] = header_kinds_ | (Word{columns_} << Row::kLengthBits) | length_;
+    return Row(words_);
   }
 
  private:
-  Word* extend(std::size_t count) {
-    if (length_ + count > words_.size()) grow(length_ + count);
-    return words_.data() + std::exchange(length_, length_ + count);
+  [[gnu::always_inline]] void add_slot(Value::Kind kind, Word slot) {
+    const auto [index, shift] = Row::kind_position(next_, columns_);
+    if (index == 0) {
+      header_kinds_ |= static_cast<Word>(kind) << shift;
+    } else {
+      words_[index] |= static_cast<Word>(kind) << shift;
+    }
+    words_[1 + next_++] = slot;
   }
-  void grow(std::size_t length);
 
-  std::vector<Word> words_;
-  std::size_t length_ = 0;
+  Buffer* buffer_ = nullptr;
+  Word* words_ = nullptr;
+  std::size_t start_ = 0;
   std::size_t columns_ = 0;
+  std::size_t length_ = 0;
   std::size_t next_ = 0;
+  Word header_kinds_ = 0;
+};
+
+/// Makes one row at a time, which stays valid until the next is begun.
+class RowBuilder : public RowWriter<WordBuffer<std::allocator<Word>>> {
+ public:
+  void start(std::size_t columns) { static_cast<RowWriter&>(*this) = {buffer_, 0, columns}; }
+
+  /// `fill` adds the values to the writer that it is given. Quicker than adding them here.
+  template <class Fill>
+  Row build(std::size_t columns, Fill fill) {
+    RowWriter writer(buffer_, 0, columns);
+    fill(writer);
+    return writer.finish();
+  }
+
+  Row project(Row row, const Columns& columns) {
+    return build(columns.size(), [&](auto& writer) { writer.add_columns(row, columns); });
+  }
+
+ private:
+  WordBuffer<std::allocator<Word>> buffer_;
 };
 
 /// A row kept as state. Its words stay where they are when it is moved.

@@ -18,12 +18,12 @@ void Union::step(Delta& output) {
       output.append(changes);
       continue;
     }
-    for (const auto [row, weight] : changes) {
-      builder_.start(columns.size());
-      for (const std::size_t column : columns) {
-        builder_.add(column == kNull ? Value::null() : row[column]);
-      }
-      output.append(builder_.finish(), weight);
+    for (const Change change : changes) {
+      output.build(columns.size(), change.weight, [&](auto& writer) {
+        for (const std::size_t column : columns) {
+          writer.add(column == kNull ? Value::null() : change.row[column]);
+        }
+      });
     }
   }
 }

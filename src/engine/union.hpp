@@ -27,7 +27,6 @@ class Union final : public Operator {
   void step(Delta& output) override;
 
   std::vector<Columns> columns_;
-  RowBuilder builder_;
 };
 
 /// Whether `columns` names all of `width` columns, in order.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/operator.hpp"
+#include "eval/environment.hpp"
 #include "eval/program.hpp"
 
 namespace live_views::eval {
@@ -25,21 +26,29 @@ class Map final : public engine::Operator {
 
  private:
   void step(engine::Delta& output) override {
-    for (const auto [row, weight] : input(0).output()) {
-      engine::poll_interrupts();
-      const engine::Verdict verdict = program_.test(row, engine::Row());
-      if (verdict == engine::Verdict::failed) count_data_error(weight);
-      if (verdict != engine::Verdict::accepted) continue;
-      builder_.start(columns_.size());
-      for (const std::size_t column : columns_) builder_.add(program_.value(row, column));
-      output.append(builder_.finish(), weight);
+    const engine::Delta& changes = input(0).output();
+    engine::Delta::Iterator next = changes.begin();
+    // One attempt covers all rows up to one that fails.
+    while (!attempt([&] {
+      for (; next != changes.end(); ++next) pass(*next, output);
+    })) {
+      count_data_error((*next).weight);
+      ++next;
     }
+  }
+
+  /// May raise.
+  void pass(engine::Change change, engine::Delta& output) {
+    engine::poll_interrupts();
+    if (!program_.accepts(change.row, engine::Row())) return;
+    output.build(columns_.size(), change.weight, [&](auto& writer) {
+      for (const std::size_t column : columns_) writer.add(program_.value(change.row, column));
+    });
   }
 
   Program program_;
   engine::Columns columns_;
   bool filters_;
-  engine::RowBuilder builder_;
 };
 
 }  // namespace live_views::eval

@@ -23,6 +23,9 @@ struct Decimal {
   static constexpr int kMaxScale = 0x3fff;
   static constexpr int kShortWeightBits = 7;
   static constexpr int kShortMaxScale = 63;
+  /// How many digits always fit in 64 and in 128 bits.
+  static constexpr std::size_t kNarrowDigits = 4;
+  static constexpr std::size_t kWideDigits = 9;
 
   explicit Decimal(engine::Value value) {
     const auto* next = reinterpret_cast<const std::uint16_t*>(value.data() + sizeof(std::int32_t));

@@ -7,25 +7,27 @@ namespace live_views::eval {
 
 Program::Program(std::size_t width, const std::vector<Instruction>& instructions) : width_(width) {
   const pg::MemoryScope scope(memory_);
+  std::vector<bool> is_read(width);
   for (const Instruction& instruction : instructions) {
-    pg::visit(instruction.expression, [&](Node* node) {
+    Step& step = steps_.emplace_back();
+    Node* expression = pg::call([&] { return pg::copy_node(instruction.expression); });
+    pg::visit(expression, [&](Node* node) {
       const auto* parameter = NODE_AS(Param, node);
-      if (parameter != nullptr && std::cmp_less(parameter->paramid, width)) {
-        columns_read_.push_back(parameter->paramid);
+      if (parameter != nullptr && std::cmp_less(parameter->paramid, width) &&
+          !is_read[parameter->paramid]) {
+        is_read[parameter->paramid] = true;
+        step.new_columns.push_back(parameter->paramid);
       }
       return true;
     });
-    steps_.push_back(pg::call([&] {
-      Node* expression = pg::copy_node(instruction.expression);
+    pg::call([&] {
       fix_opfuncids(expression);
-      Step step{ExecInitExpr(reinterpret_cast<Expr*>(expression), nullptr), std::nullopt};
+      step.state = ExecInitExpr(reinterpret_cast<Expr*>(expression), nullptr);
       if (!instruction.filters) step.storage = Storage::of(exprType(expression));
-      return step;
-    }));
+    });
+    step.kernel = Kernel::of(expression);
     if (!instruction.filters) computed_.emplace_back();
   }
-  std::ranges::sort(columns_read_);
-  columns_read_.erase(std::unique(columns_read_.begin(), columns_read_.end()), columns_read_.end());
   registers_.resize(width + computed_.size());
   context_.type = T_ExprContext;
   context_.ecxt_per_query_memory = memory_.get();
@@ -36,34 +38,39 @@ Program::Program(std::size_t width, const std::vector<Instruction>& instructions
 }
 
 engine::Verdict Program::test(engine::Row left, engine::Row right) {
-  row_memory_.reset();
-  const std::size_t split = left.columns();
-  for (const std::size_t column : columns_read_) {
-    load_register(registers_[column], column < split ? left[column] : right[column - split]);
-  }
   bool accepted = false;
-  if (!attempt([&] { accepted = run(); })) return engine::Verdict::failed;
+  if (!attempt([&] { accepted = accepts(left, right); })) return engine::Verdict::failed;
   return accepted ? engine::Verdict::accepted : engine::Verdict::rejected;
 }
 
-bool Program::run() {
-  MemoryContext caller = MemoryContextSwitchTo(row_memory_.get());
+bool Program::accepts(engine::Row left, engine::Row right) {
+  if (std::exchange(has_garbage_, false)) row_memory_.reset();
+  const std::size_t split = left.columns();
   std::size_t next = 0;
-  bool accepted = true;
-  for (std::size_t index = 0; accepted && index < steps_.size(); ++index) {
-    const Step& step = steps_[index];
-    bool is_null = false;
-    const Datum result = ExecEvalExpr(step.state, &context_, &is_null);
+  for (const Step& step : steps_) {
+    for (const std::size_t column : step.new_columns) {
+      load_register(registers_[column], column < split ? left[column] : right[column - split]);
+    }
+    engine::Value result;
+    if (!step.kernel || !step.kernel->run(registers_.data(), result)) result = interpret(step);
     if (step.storage) {
-      computed_[next] = to_value(result, is_null, *step.storage);
-      load_register(registers_[width_ + next], computed_[next]);
-      ++next;
-    } else {
-      accepted = !is_null && DatumGetBool(result);
+      load_register(registers_[width_ + next], result);
+      computed_[next++] = result;
+    } else if (result.word() == 0) {
+      return false;
     }
   }
+  return true;
+}
+
+engine::Value Program::interpret(const Step& step) {
+  has_garbage_ = true;
+  const MemoryContext caller = MemoryContextSwitchTo(row_memory_.get());
+  bool is_null = false;
+  const Datum datum = ExecEvalExpr(step.state, &context_, &is_null);
+  const engine::Value result = to_value(datum, is_null, step.storage.value_or(Storage{1, true}));
   MemoryContextSwitchTo(caller);
-  return accepted;
+  return result;
 }
 
 }  // namespace live_views::eval

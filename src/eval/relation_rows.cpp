@@ -41,25 +41,98 @@ struct RowReceiver : DestReceiver {
 
 }  // namespace
 
-TuplePacker::TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& columns, Oid relation)
+TuplePacker::TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& columns, Oid relation,
+                         const Prefixes& prefixes)
     : relation_(relation) {
   for (const AttrNumber column : columns) {
     const int index = column - 1;
     columns_.push_back(
-        {index, index < 0 ? Storage{} : Storage::of(TupleDescAttr(descriptor, index))});
+        {index,
+         index < 0 ? Storage{sizeof(Oid), true} : Storage::of(TupleDescAttr(descriptor, index)),
+         prefixes.empty() ? std::nullopt : prefixes[columns_.size()]});
     last_column_ = std::max<int>(last_column_, column);
   }
+  find_offsets(descriptor);
 }
 
 TuplePacker::TuplePacker(TupleDesc descriptor)
     : TuplePacker(descriptor, all_columns(descriptor), InvalidOid) {}
 
-HeapReader::HeapReader(Oid relation, const std::vector<AttrNumber>* columns)
+/// A column of variable length can only come last, and where it would need no padding.
+void TuplePacker::find_offsets(TupleDesc descriptor) {
+  std::vector<int> offsets;
+  int end = 0;
+  for (int index = 0; index < last_column_; ++index) {
+    const FormData_pg_attribute* column = TupleDescAttr(descriptor, index);
+    offsets.push_back(static_cast<int>(att_align_nominal(end, column->attalign)));
+    if (column->attlen < 0 && (index + 1 < last_column_ || offsets.back() != end)) return;
+    end = offsets.back() + column->attlen;
+  }
+  for (Column& column : columns_) {
+    if (column.index < 0) return;
+    column.offset = offsets[column.index];
+  }
+  has_offsets_ = true;
+}
+
+template <class Writer>
+[[gnu::always_inline]] inline void TuplePacker::add(Writer& writer, const Column& column,
+                                                    Datum datum, bool is_null) {
+  if (column.storage.length == -1 && !is_null) {
+    const char* stored = DatumGetPointer(datum);
+    if (VARATT_IS_SHORT(stored) && !VARATT_IS_EXTERNAL(stored)) {
+      const std::size_t size = VARSIZE_SHORT(stored) - VARHDRSZ_SHORT;
+      char* flat = writer.add_bytes(VARHDRSZ + size);
+      SET_VARSIZE(flat, VARHDRSZ + size);
+      std::memcpy(flat + VARHDRSZ, stored + VARHDRSZ_SHORT, size);
+      return;
+    }
+    // This reads and expands only as much of a TOASTed value as it needs.
+    if (column.prefix && VARATT_IS_EXTENDED(stored)) {
+      datum =
+          DirectFunctionCall3(text_substr, datum, Int32GetDatum(1), Int32GetDatum(*column.prefix));
+    }
+  }
+  writer.add(to_value(datum, is_null, column.storage));
+}
+
+engine::Row TuplePacker::pack(TupleTableSlot* tuple, engine::RowBuilder& builder) const {
+  slot_getsomeattrs(tuple, last_column_);
+  return builder.build(columns_.size(), [&](auto& writer) {
+    for (const Column& column : columns_) {
+      if (column.index < 0) {
+        add(writer, column, ObjectIdGetDatum(relation_), false);
+      } else {
+        add(writer, column, tuple->tts_values[column.index], tuple->tts_isnull[column.index]);
+      }
+    }
+  });
+}
+
+engine::Row TuplePacker::pack(HeapTuple tuple, TupleTableSlot* slot,
+                              engine::RowBuilder& builder) const {
+  const HeapTupleHeader header = tuple->t_data;
+  if (!has_offsets_ || HeapTupleHasNulls(tuple) ||
+      static_cast<int>(HeapTupleHeaderGetNatts(header)) < last_column_) {
+    return pack(ExecStoreHeapTuple(tuple, slot, false), builder);
+  }
+  const char* data = reinterpret_cast<char*>(header) + header->t_hoff;
+  return builder.build(columns_.size(), [&](auto& writer) {
+    for (const Column& column : columns_) {
+      const auto [length, by_value] = column.storage;
+      add(writer, column, fetch_att(data + column.offset, by_value, length), false);
+    }
+  });
+}
+
+HeapReader::HeapReader(Oid relation, const std::vector<AttrNumber>* columns,
+                       const Prefixes& prefixes)
     : relation_(pg::call([&] { return table_open(relation, NoLock); })),
       slot_(pg::call(
           [&] { return MakeSingleTupleTableSlot(RelationGetDescr(relation_), &TTSOpsHeapTuple); })),
-      packer_(columns == nullptr ? TuplePacker(RelationGetDescr(relation_))
-                                 : TuplePacker(RelationGetDescr(relation_), *columns, relation)) {}
+      packer_(columns == nullptr
+                  ? TuplePacker(RelationGetDescr(relation_))
+                  : TuplePacker(RelationGetDescr(relation_), *columns, relation, prefixes)) {}
 
 void HeapReader::release_pages() {
   for (Position& cursor : cursors_) {
@@ -84,7 +157,7 @@ BlockNumber HeapReader::blocks() const {
 engine::Row HeapReader::pack(HeapTuple tuple, engine::RowBuilder& builder) {
   row_memory_.reset();
   const MemoryContext caller = MemoryContextSwitchTo(row_memory_.get());
-  const engine::Row row = packer_.pack(ExecStoreHeapTuple(tuple, slot_, false), builder);
+  const engine::Row row = packer_.pack(tuple, slot_, builder);
   MemoryContextSwitchTo(caller);
   return row;
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "catalog/inputs.hpp"
@@ -13,41 +14,46 @@
 
 namespace live_views::eval {
 
+/// For some text columns, the number of leading characters that are used. The rest may be dropped.
+using Prefixes = std::vector<std::optional<int32>>;
+
 /// Packs some columns of a tuple.
 class TuplePacker {
  public:
-  /// `columns` may include tableoid, which is then `relation`.
-  TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& columns, Oid relation);
+  /// `columns` may include tableoid, which is then `relation`. `prefixes` is empty or as long.
+  TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& columns, Oid relation,
+              const Prefixes& prefixes = {});
   /// All columns.
   explicit TuplePacker(TupleDesc descriptor);
 
-  /// May raise, and leaves garbage in the current memory context.
-  engine::Row pack(TupleTableSlot* tuple, engine::RowBuilder& builder) const {
-    slot_getsomeattrs(tuple, last_column_);
-    builder.start(columns_.size());
-    for (const auto [index, storage] : columns_) {
-      builder.add(index < 0
-                      ? engine::Value::of_integer(static_cast<int32>(relation_))
-                      : to_value(tuple->tts_values[index], tuple->tts_isnull[index], storage));
-    }
-    return builder.finish();
-  }
+  /// These may raise, and leave garbage in the current memory context.
+  engine::Row pack(TupleTableSlot* tuple, engine::RowBuilder& builder) const;
+  /// Uses the slot only where the columns' places are not the same in all tuples.
+  engine::Row pack(HeapTuple tuple, TupleTableSlot* slot, engine::RowBuilder& builder) const;
 
  private:
   struct Column {
     int index;
     Storage storage;
+    std::optional<int32> prefix;
+    /// In a tuple without NULLs, if `has_offsets_`.
+    int offset = 0;
   };
+
+  void find_offsets(TupleDesc descriptor);
+  template <class Writer>
+  static void add(Writer& writer, const Column& column, Datum datum, bool is_null);
 
   std::vector<Column> columns_;
   int last_column_ = 0;
+  bool has_offsets_ = false;
   Oid relation_;
 };
 
 /// Reads the rows of a heap, which the caller has locked, within one transaction.
 class HeapReader {
  public:
-  HeapReader(Oid relation, const std::vector<AttrNumber>* columns);
+  HeapReader(Oid relation, const std::vector<AttrNumber>* columns, const Prefixes& prefixes = {});
   HeapReader(const HeapReader&) = delete;
   HeapReader& operator=(const HeapReader&) = delete;
   /// Without this, as after an error, only the abort of the (sub)transaction frees the relation.

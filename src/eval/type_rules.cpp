@@ -204,11 +204,6 @@ class ServerOrdering final : public engine::Ordering {
   bool abbreviates_ = false;
 };
 
-bool is_deterministic(Oid collation) {
-  return OidIsValid(collation) &&
-         pg::call([&] { return get_collation_isdeterministic(collation); });
-}
-
 bool sorts_as_bytes(Oid collation) {
   return OidIsValid(collation) && pg::call([&] { return pg::collation_is_c(collation); });
 }
@@ -243,6 +238,11 @@ std::shared_ptr<const NativeRules> native_rules(Oid function, bool text_is_bytes
 }
 
 }  // namespace
+
+bool is_deterministic(Oid collation) {
+  return OidIsValid(collation) &&
+         pg::call([&] { return get_collation_isdeterministic(collation); });
+}
 
 bool equality_is_identity(Oid equality, Oid collation) {
   constexpr std::array kFunctions = {F_CHAREQ,     F_OIDEQ,       F_XIDEQ,    F_XID8EQ,

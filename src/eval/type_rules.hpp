@@ -7,6 +7,9 @@
 
 namespace live_views::eval {
 
+/// Whether texts are equal under it only if their bytes are.
+bool is_deterministic(Oid collation);
+
 /// Whether the equality operator holds exactly between values that are identical in the engine.
 bool equality_is_identity(Oid equality, Oid collation);
 

@@ -3,6 +3,7 @@
 #include "plan/barriers.hpp"
 #include "plan/join_methods.hpp"
 #include "plan/lower/lowering.hpp"
+#include "plan/shrinking.hpp"
 #include "plan/translate/translator.hpp"
 
 namespace live_views::plan {
@@ -16,7 +17,8 @@ engine::OperatorPtr compile(Query* query, const std::shared_ptr<engine::Context>
   for (const TargetEntry* entry : pg::Each<TargetEntry>(top->targetlist)) {
     if (!entry->resjunk) columns.push_back(rows.at(entry->resno));
   }
-  return Lowering(context).run(choose_join_methods(rows.relation), columns);
+  return Lowering(context).run(shrink_kept_values(choose_join_methods(rows.relation), columns),
+                               columns);
 }
 
 }  // namespace live_views::plan

@@ -38,7 +38,7 @@ bool IndexProbe::open() {
     const auto keys = static_cast<int>(equal_keys_.size()) + (need_.ordered ? 1 : 0);
     scan_ = pg::begin_index_scan(heap, index, keys);
     slot_ = table_slot_create(heap, nullptr);
-    packer_.emplace(RelationGetDescr(heap), source_->columns(), need_.table);
+    packer_.emplace(RelationGetDescr(heap), source_->columns(), need_.table, source_->prefixes());
     return true;
   });
 }

@@ -74,6 +74,8 @@ struct Table {
   double rows = 0;
   /// Null unless it is a foreign table.
   const char* poll_conditions = nullptr;
+  /// Text columns of which only so many leading characters are used.
+  ColumnMap<int32> prefixes = {};
 };
 
 struct Filter {

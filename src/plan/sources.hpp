@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/operator.hpp"
+#include "eval/relation_rows.hpp"
 #include "plan/index_need.hpp"
 
 namespace live_views::plan {
@@ -16,12 +17,13 @@ class IndexProbe;
 /// partitions of a partitioned table.
 class TableSource final : public engine::Source {
  public:
-  TableSource(Oid relation, std::vector<AttrNumber> columns)
-      : relation_(relation), columns_(std::move(columns)) {}
+  TableSource(Oid relation, std::vector<AttrNumber> columns, eval::Prefixes prefixes)
+      : relation_(relation), columns_(std::move(columns)), prefixes_(std::move(prefixes)) {}
   std::string name() const override { return "Table"; }
 
   Oid relation() const { return relation_; }
   const std::vector<AttrNumber>& columns() const { return columns_; }
+  const eval::Prefixes& prefixes() const { return prefixes_; }
 
   /// The lookups that operators make in its indexes, and those that they could.
   std::vector<std::weak_ptr<IndexProbe>> probes;
@@ -34,6 +36,7 @@ class TableSource final : public engine::Source {
  private:
   Oid relation_;
   std::vector<AttrNumber> columns_;
+  eval::Prefixes prefixes_;
 };
 
 /// The listed columns of a foreign table, which has to be polled.

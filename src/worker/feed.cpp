@@ -53,7 +53,7 @@ bool Feed::read_table(Read read) {
           !has_its_columns();
   if (lost_) return false;
   const auto error = pg::try_in_subtransaction([&] {
-    eval::HeapReader reader(oid, &columns_);
+    eval::HeapReader reader(oid, &columns_, source_.prefixes());
     read(reader);
     reader.close();
   });

@@ -81,6 +81,52 @@ struct JoinCase {
   Scheduler scheduler;
 };
 
+TEST(HashIndex, KeepsFewAndManyRowsOfAKey) {
+  const std::size_t state_before = memory_meter.state;
+  for (const std::size_t width : {2, 40, 300}) {
+    Dice dice(width);
+    RowBuilder builder;
+    const std::unique_ptr<RowIndex> index = make_hash_index({{{0}}});
+    std::map<Cell, Bag> model;
+    const auto change = [&](Tuple tuple, Weight weight) {
+      Bag& expected = model[tuple[0]];
+      add(expected, tuple, weight);
+      const Row row = pack(builder, tuple);
+      index->add(row, weight);
+      EXPECT_EQ(index->weight_of(row), expected.contains(tuple) ? expected.at(tuple) : 0);
+      Matches matches;
+      index->find(row, {{0}}, matches);
+      Bag found;
+      for (const Change& match : matches) found.emplace(unpack(match.row), match.weight);
+      EXPECT_EQ(matches.size(), expected.size());
+      EXPECT_EQ(found, expected);
+    };
+    for (std::size_t count = 0; count < 6000 / width; ++count) {
+      const std::int64_t key = dice.below(4);
+      Tuple tuple(width, key);
+      tuple.back() = dice.below(1 + key * key * 10);
+      change(tuple, dice.one_in(3) ? -1 : 1);
+    }
+    for (auto& [key, bag] : model) {
+      while (!bag.empty()) change(bag.begin()->first, -bag.begin()->second);
+    }
+    EXPECT_TRUE(index->empty());
+  }
+  EXPECT_EQ(memory_meter.state, state_before);
+}
+
+TEST(HashIndex, TakesAtMost48BytesARowBesidesItsColumns) {
+  constexpr std::int64_t kRows = 20'000;
+  for (const std::int64_t rows_of_key : {2, 10, 100, 20'000}) {
+    RowBuilder builder;
+    const std::size_t state_before = memory_meter.state;
+    const std::unique_ptr<RowIndex> index = make_hash_index({{{0}}});
+    for (std::int64_t row = 0; row < kRows; ++row)
+      index->add(pack(builder, {row / rows_of_key, row}), 1);
+    EXPECT_LE(memory_meter.state - state_before, kRows * (48 + 2 * sizeof(Word))) << rows_of_key;
+  }
+}
+
 TEST(Join, MatchesNestedLoopsAndHealsFromErrors) {
   const std::size_t state = memory_meter.state;
   for (std::uint64_t seed = 0; seed < kJoinSeeds; ++seed) {

@@ -14,10 +14,10 @@ void MemoryArrangement::step(Delta& output) {
   output.append(input(0).output());
   // An update of columns that were projected away stops here, before a join multiplies it.
   consolidate_if_mixed(output);
-  for (const auto [row, weight] : output) {
-    poll_interrupts();
-    index_->add(row, weight);
-  }
+  const Columns key = spec().key_columns();
+  for_each_prepared(
+      output, [&](std::span<const Row> rows) { index_->prefetch(rows, key); },
+      [&](Change change) { index_->add(change.row, change.weight); });
 }
 
 void PassingArrangement::step(Delta& output) {

@@ -12,6 +12,8 @@ class Arrangement : public Operator {
 
   /// Appends the rows that match `row`. They stay valid until the next call or round.
   virtual void find(Row row, const Probe& probe, Matches& matches) = 0;
+  /// A hint that these rows will be looked up next.
+  virtual void prefetch(std::span<const Row> /*rows*/, const Probe& /*probe*/) {}
   /// Zero for a row that cannot match.
   virtual Weight weight_of(Row row) = 0;
   /// These two may always answer false. The second is asked only in a round that has output.
@@ -43,6 +45,9 @@ class MemoryArrangement : public Arrangement {
 
   void find(Row row, const Probe& probe, Matches& matches) override {
     index_->find(row, probe, matches);
+  }
+  void prefetch(std::span<const Row> rows, const Probe& probe) override {
+    index_->prefetch(rows, probe.key);
   }
   Weight weight_of(Row row) override { return index_->weight_of(row); }
   bool is_empty() const override { return index_->empty(); }

@@ -4,123 +4,206 @@
 namespace live_views::engine {
 namespace {
 
-struct ChainLinks {
-  RowNode<ChainLinks>* previous = nullptr;
-  RowNode<ChainLinks>* next = nullptr;
-};
-using ChainNode = RowNode<ChainLinks>;
-using Entry = KeyEntry<ChainNode>;
+struct NoLinks {};
+using PlainNode = RowNode<NoLinks>;
 
-/// A whole row to look for.
-struct WholeRow {
-  explicit WholeRow(Row whole) : row(whole), hash(static_cast<std::uint32_t>(whole.hash())) {}
-
-  Row row;
-  std::uint32_t hash;
-};
-
-struct RowRules {
-  using is_transparent = void;
-
-  std::size_t operator()(const auto& key) const { return key.hash; }
-  bool operator()(WholeRow key, Entry entry) const {
-    return key.hash == entry.hash && key.row == entry.node->row();
+/// The rows of a key that has many, each found by its own hash.
+class Crowd : public Metered {
+ public:
+  Crowd() = default;
+  Crowd(const Crowd&) = delete;
+  Crowd& operator=(const Crowd&) = delete;
+  ~Crowd() {
+    for (const Member& member : members_) PlainNode::destroy(member.node);
   }
-  bool operator()(Entry left, Entry right) const { return left.node == right.node; }
+
+  void add(Row row, Weight weight) {
+    const WholeRow whole(row);
+    const auto found = members_.find(whole);
+    if (found == members_.end()) {
+      any_ = insert_node<PlainNode>(members_, whole.hash, row, weight);
+      return;
+    }
+    PlainNode* node = found->node;
+    if ((node->weight += weight) != 0) return;
+    members_.erase(found);
+    if (node == any_) any_ = members_.empty() ? nullptr : members_.begin()->node;
+    PlainNode::destroy(node);
+    shrink_if_sparse(members_);
+  }
+
+  Weight weight_of(Row row) const {
+    const auto found = members_.find(WholeRow(row));
+    return found == members_.end() ? 0 : found->node->weight;
+  }
+
+  void list(Matches& matches) const {
+    for (const Member& member : members_)
+      matches.push_back({member.node->row(), member.node->weight});
+  }
+
+  bool empty() const { return any_ == nullptr; }
+  Row any_row() const { return any_->row(); }
+
+ private:
+  struct [[gnu::packed]] Member {
+    PlainNode* node;
+    std::uint32_t hash;
+  };
+  struct WholeRow {
+    explicit WholeRow(Row whole) : row(whole), hash(static_cast<std::uint32_t>(whole.hash())) {}
+
+    Row row;
+    std::uint32_t hash;
+  };
+  struct Rules {
+    using is_transparent = void;
+
+    std::size_t operator()(const auto& key) const { return key.hash; }
+    bool operator()(WholeRow key, Member member) const {
+      return key.hash == member.hash && key.row == member.node->row();
+    }
+    bool operator()(Member left, Member right) const { return left.node == right.node; }
+  };
+
+  const PlainNode* any_ = nullptr;
+  boost::unordered_flat_set<Member, Rules, Rules, Allocator<Member>> members_;
 };
 
-/// The rows of a key form a chain, whose head is found by key. A short chain is searched. Once one
-/// has grown long, its nodes are also found by their whole row.
+/// The rows of a key. A few lie one after another in a block of just their size, which is searched.
+/// Once there are more, they are a `Crowd`.
+struct Bucket {
+  mutable void* node;
+  std::uint32_t hash;
+  /// The size of the block, and zero for a crowd.
+  mutable std::uint32_t words;
+
+  Crowd* crowd() const { return words == 0 ? static_cast<Crowd*>(node) : nullptr; }
+  Word* block() const { return static_cast<Word*>(node); }
+  PlainNode& at(std::size_t offset) const {
+    return *reinterpret_cast<PlainNode*>(block() + offset);
+  }
+  Row row() const { return words == 0 ? crowd()->any_row() : at(0).row(); }
+
+  void release() const {
+    if (words == 0) return delete crowd();
+    Allocator<Word>().deallocate(block(), words);
+  }
+  void replace(void* other, std::size_t other_words) const {
+    release();
+    node = other;
+    words = static_cast<std::uint32_t>(other_words);
+  }
+
+  struct Search {
+    /// That of the block's end if the row is not there.
+    std::size_t offset = 0;
+    std::size_t rows_before = 0;
+  };
+  Search search(Row row) const {
+    Search found;
+    for (; found.offset < words && at(found.offset).row() != row; ++found.rows_before) {
+      found.offset += at(found.offset).words();
+    }
+    return found;
+  }
+};
+
+/// State: a row, its weight, and 16 bytes for each key. In a crowd, 12 more for each row.
 class HashIndex final : public RowIndex {
  public:
   explicit HashIndex(IndexSpec spec) : spec_(std::move(spec)), key_(spec_.key_columns()) {}
 
   ~HashIndex() override {
-    for (const Entry& head : heads_) {
-      while (head.node != nullptr) ChainNode::destroy(std::exchange(head.node, head.node->next));
-    }
+    for (const Bucket& bucket : buckets_) bucket.release();
   }
 
   void add(Row row, Weight weight) override {
     if (!spec_.can_match(row)) return;
     const KeyView key(row, key_);
-    const auto head = heads_.find(key);
-    if (head == heads_.end()) {
-      insert_node<ChainNode>(heads_, key.hash, row, weight);
-      return;
-    }
-    const WholeRow whole(is_long(*head) ? row : Row());
-    ChainNode* node = is_long(*head) ? look_up(whole) : search(*head, row);
-    if (node == nullptr) {
-      prepend(*head, ChainNode::create(row, weight), whole.hash);
-    } else if ((node->weight += weight) == 0) {
-      remove(head, node, whole.hash);
-    }
+    const auto found = buckets_.find(key);
+    if (found == buckets_.end()) return add_bucket(key, weight);
+    if (add_to(*found, row, weight)) return;
+    found->release();
+    buckets_.erase(found);
+    shrink_if_sparse(buckets_);
   }
 
   Weight weight_of(Row row) const override {
-    const auto head = heads_.find(KeyView(row, key_));
-    if (head == heads_.end()) return 0;
-    const ChainNode* node = is_long(*head) ? look_up(WholeRow(row)) : search(*head, row);
-    return node == nullptr ? 0 : node->weight;
+    const auto bucket = buckets_.find(KeyView(row, key_));
+    if (bucket == buckets_.end()) return 0;
+    if (const Crowd* crowd = bucket->crowd()) return crowd->weight_of(row);
+    const std::size_t offset = bucket->search(row).offset;
+    return offset == bucket->words ? 0 : bucket->at(offset).weight;
   }
 
-  bool empty() const override { return heads_.empty(); }
+  bool empty() const override { return buckets_.empty(); }
 
   void find(Row row, const Probe& probe, Matches& matches) const override {
-    const auto head = heads_.find(KeyView(row, probe.key));
-    if (head == heads_.end()) return;
-    for (const ChainNode* node = head->node; node != nullptr; node = node->next) {
-      matches.push_back({node->row(), node->weight});
+    const auto bucket = buckets_.find(KeyView(row, probe.key));
+    if (bucket == buckets_.end()) return;
+    if (const Crowd* crowd = bucket->crowd()) return crowd->list(matches);
+    for (std::size_t offset = 0; offset < bucket->words; offset += bucket->at(offset).words()) {
+      matches.push_back({bucket->at(offset).row(), bucket->at(offset).weight});
     }
+  }
+
+  void prefetch(std::span<const Row> rows, const Columns& key) const override {
+    constexpr std::size_t kWordsInLine = 8;
+    prefetch_keys(buckets_, rows, key, [](const Bucket& bucket) {
+      const std::size_t last = std::clamp<std::size_t>(bucket.words, 1, 6 * kWordsInLine) - 1;
+      for (std::size_t offset = 0; offset < last; offset += kWordsInLine) {
+        __builtin_prefetch(bucket.block() + offset);
+      }
+      __builtin_prefetch(bucket.block() + last);
+    });
   }
 
  private:
-  /// An entry counts the nodes after the head, and stays at this number once it gets there.
-  static constexpr std::uint32_t kLongChain = 8;
+  /// Each change copies the block.
+  static constexpr std::size_t kMostRowsInBlock = 16;
+  static constexpr std::size_t kMostWordsInBlock = 256;
 
-  static bool is_long(const Entry& head) { return head.count == kLongChain; }
-
-  static ChainNode* search(const Entry& head, Row row) {
-    ChainNode* node = head.node;
-    while (node != nullptr && node->row() != row) node = node->next;
-    return node;
+  void add_bucket(const KeyView& key, Weight weight) {
+    std::unique_ptr<PlainNode, decltype(&PlainNode::destroy)> node(
+        PlainNode::create(key.row, weight), &PlainNode::destroy);
+    buckets_.insert({node.get(), key.hash, static_cast<std::uint32_t>(node->words())});
+    std::ignore = node.release();
   }
 
-  ChainNode* look_up(WholeRow row) const {
-    const auto found = in_long_chains_.find(row);
-    return found == in_long_chains_.end() ? nullptr : found->node;
-  }
-
-  void prepend(const Entry& head, ChainNode* node, std::uint32_t hash) {
-    node->next = std::exchange(head.node, node);
-    node->next->previous = node;
-    if (is_long(head)) {
-      in_long_chains_.insert(Entry{node, hash});
-    } else if (++head.count == kLongChain) {
-      for (; node != nullptr; node = node->next)
-        in_long_chains_.insert(Entry{node, WholeRow(node->row()).hash});
+  /// Returns false if the bucket has lost its last row.
+  static bool add_to(const Bucket& bucket, Row row, Weight weight) {
+    if (Crowd* crowd = bucket.crowd()) {
+      crowd->add(row, weight);
+      return !crowd->empty();
     }
-  }
-
-  void remove(KeyTable<ChainNode>::const_iterator head, ChainNode* node, std::uint32_t hash) {
-    if (is_long(*head)) {
-      in_long_chains_.erase(Entry{node, hash});
+    const auto [offset, rows_before] = bucket.search(row);
+    const std::size_t size = PlainNode::words(row);
+    if (offset < bucket.words) {
+      if ((bucket.at(offset).weight += weight) != 0) return true;
+      if (size == bucket.words) return false;
+      Word* smaller = Allocator<Word>().allocate(bucket.words - size);
+      std::copy(bucket.block() + offset + size, bucket.block() + bucket.words,
+                std::copy_n(bucket.block(), offset, smaller));
+      bucket.replace(smaller, bucket.words - size);
+    } else if (rows_before < kMostRowsInBlock && offset + size <= kMostWordsInBlock) {
+      Word* larger = Allocator<Word>().allocate(offset + size);
+      PlainNode::place(std::copy_n(bucket.block(), offset, larger), row, weight);
+      bucket.replace(larger, offset + size);
     } else {
-      --head->count;
+      auto crowd = std::make_unique<Crowd>();
+      for (std::size_t next = 0; next < offset; next += bucket.at(next).words()) {
+        crowd->add(bucket.at(next).row(), bucket.at(next).weight);
+      }
+      crowd->add(row, weight);
+      bucket.replace(crowd.release(), 0);
     }
-    (node->previous == nullptr ? head->node : node->previous->next) = node->next;
-    if (node->next != nullptr) node->next->previous = node->previous;
-    ChainNode::destroy(node);
-    if (head->node == nullptr) heads_.erase(head);
-    shrink_if_sparse(heads_);
-    shrink_if_sparse(in_long_chains_);
+    return true;
   }
 
   IndexSpec spec_;
   Columns key_;
-  KeyTable<ChainNode> heads_{0, KeyRules<ChainNode>{&key_}, KeyRules<ChainNode>{&key_}};
-  boost::unordered_flat_set<Entry, RowRules, RowRules, Allocator<Entry>> in_long_chains_;
+  KeyTable<Bucket> buckets_{0, {&key_}, {&key_}};
 };
 
 }  // namespace

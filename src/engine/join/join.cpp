@@ -34,8 +34,11 @@ std::string Join::name() const {
 void Join::join_changes(std::size_t changed, const RowIndex* excluded, Delta& output) {
   Matches matches;
   Matches recent;
-  for (const auto [row, weight] : side(changed).output()) {
-    poll_interrupts();
+  const auto prefetch = [&](std::span<const Row> rows) {
+    side(1 - changed).prefetch(rows, probes_[changed]);
+  };
+  for_each_prepared(side(changed).output(), prefetch, [&](Change change) {
+    const auto [row, weight] = change;
     matches.clear();
     side(1 - changed).find(row, probes_[changed], matches);
     if (excluded != nullptr) {
@@ -47,7 +50,7 @@ void Join::join_changes(std::size_t changed, const RowIndex* excluded, Delta& ou
       const Weight product = multiply(weight, match.weight);
       emit(changed == 0 ? row : match.row, changed == 0 ? match.row : row, product, output);
     }
-  }
+  });
 }
 
 void Join::step(Delta& output) {
@@ -79,10 +82,10 @@ void Join::emit(Row left, Row right, Weight weight, Delta& output) {
     if (verdict == Verdict::failed) count_data_error(weight);
     if (verdict != Verdict::accepted) return;
   }
-  builder_.start(left_columns_.size() + right_columns_.size());
-  builder_.add_columns(left, left_columns_);
-  builder_.add_columns(right, right_columns_);
-  output.append(builder_.finish(), weight);
+  output.build(left_columns_.size() + right_columns_.size(), weight, [&](auto& writer) {
+    writer.add_columns(left, left_columns_);
+    writer.add_columns(right, right_columns_);
+  });
 }
 
 }  // namespace live_views::engine

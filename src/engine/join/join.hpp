@@ -32,7 +32,6 @@ class Join final : public Operator {
   Columns left_columns_;
   Columns right_columns_;
   std::unique_ptr<Condition> condition_;
-  RowBuilder builder_;
 };
 
 }  // namespace live_views::engine

@@ -24,10 +24,10 @@ std::string Match::name() const {
 void Match::emit(Row row, bool matched, Weight weight, Delta& output) {
   const bool marks = kind_ == MatchKind::mark;
   if (!marks && matched != (kind_ == MatchKind::semi)) return poll_interrupts();
-  builder_.start(columns_.size() + (marks ? 1 : 0));
-  builder_.add_columns(row, columns_);
-  if (marks) builder_.add(Value::of_integer(matched ? 1 : 0));
-  output.append(builder_.finish(), weight);
+  output.build(columns_.size() + (marks ? 1 : 0), weight, [&](auto& writer) {
+    writer.add_columns(row, columns_);
+    if (marks) writer.add(Value::of_integer(matched ? 1 : 0));
+  });
 }
 
 void Match::flip(Change change, bool matched, Delta& output) {

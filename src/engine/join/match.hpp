@@ -26,7 +26,6 @@ class Match : public Operator {
  private:
   MatchKind kind_;
   Columns columns_;
-  RowBuilder builder_;
 };
 
 /// Where the key is the whole condition.

@@ -67,6 +67,11 @@ class RangeIndex final : public RowIndex {
     if (root != roots_.end()) collect(root->node, limits, matches);
   }
 
+  void prefetch(std::span<const Row> rows, const Columns& key) const override {
+    prefetch_keys(roots_, rows, key,
+                  [](KeyEntry<TreeNode> root) { __builtin_prefetch(root.node); });
+  }
+
  private:
   const Bound& first() const { return spec_.bounds.front(); }
   const Bound& second() const { return spec_.bounds.back(); }
@@ -163,7 +168,7 @@ class RangeIndex final : public RowIndex {
   IndexSpec spec_;
   Columns key_;
   bool two_columns_;
-  KeyTable<TreeNode> roots_{0, KeyRules<TreeNode>{&key_}, KeyRules<TreeNode>{&key_}};
+  KeyTable<KeyEntry<TreeNode>> roots_{0, {&key_}, {&key_}};
 };
 
 }  // namespace

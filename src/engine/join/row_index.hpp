@@ -84,6 +84,8 @@ class RowIndex : public Metered {
   virtual bool empty() const = 0;
   /// Appends the rows that match `row`.
   virtual void find(Row row, const Probe& probe, Matches& matches) const = 0;
+  /// A hint that at most `kRowsPrepared` rows will soon be added or looked up, by these columns.
+  virtual void prefetch(std::span<const Row> /*rows*/, const Columns& /*key*/) const {}
 };
 
 /// For a spec without bounds. An update takes constant time, however many rows share its key.

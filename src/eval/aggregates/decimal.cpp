@@ -1,8 +1,6 @@
-#include <boost/container/small_vector.hpp>
-
 #include "engine/groups/exact.hpp"
 #include "eval/aggregates/method.hpp"
-#include "eval/numeric.hpp"
+#include "eval/packed_numeric.hpp"
 
 namespace live_views::eval {
 namespace {
@@ -18,70 +16,12 @@ using engine::Wide;
 using Exact = engine::Exact<kDecimalRadix>;
 
 constexpr int kPlacesInDigit = 4;
-/// How many digits always fit in 64 and in 128 bits.
-constexpr std::size_t kNarrowDigits = 4;
-constexpr std::size_t kWideDigits = 9;
 
-/// A numeric with the very bytes that the server would give it.
-class PackedNumeric {
- public:
-  explicit PackedNumeric(std::uint16_t special) { seal({special}); }
-
-  template <class Integer>
-  PackedNumeric(Integer mantissa, int exponent, int scale) {
-    const bool negative = mantissa < 0;
-    for (; mantissa != static_cast<int64>(mantissa); mantissa /= kDecimalRadix) {
-      engine::poll_interrupts();
-      push_digit(static_cast<int>(mantissa % kDecimalRadix), exponent);
-    }
-    for (auto rest = static_cast<int64>(mantissa); rest != 0; rest /= kDecimalRadix) {
-      push_digit(static_cast<int>(rest % kDecimalRadix), exponent);
-    }
-    add_header(negative, halves_.empty() ? 0 : exponent - 1, scale);
-  }
-
-  static PackedNumeric of(const DecimalSum& sum, int scale) {
-    if (sum.is_small()) return {sum.mantissa(), sum.exponent(), scale};
-    const Exact total = sum.total();
-    return {total.mantissa, total.exponent, scale};
-  }
-
-  /// False if the number overflows the format.
-  bool is_valid() const { return valid_; }
-  Value value() const { return Value::of_bytes(halves_.data(), halves_.size() * sizeof(Half)); }
-
- private:
-  using Half = std::uint16_t;
-  static constexpr std::size_t kInlineHalves = 16;
-
-  /// Digits come least first, and `seal` turns them round.
-  void push_digit(int digit, int& exponent) {
-    if (digit != 0 || !halves_.empty()) halves_.push_back(static_cast<Half>(std::abs(digit)));
-    ++exponent;
-  }
-
-  void add_header(bool negative, int weight, int scale) {
-    constexpr int kWeights = 1 << Decimal::kShortWeightBits;
-    valid_ = weight == static_cast<int16>(weight) && scale <= Decimal::kMaxScale;
-    if (scale <= Decimal::kShortMaxScale && weight >= -kWeights / 2 && weight < kWeights / 2) {
-      seal({static_cast<Half>(Decimal::kShort | (negative ? Decimal::kShortNegative : 0) |
-                              (scale << Decimal::kShortWeightBits) | (weight & (kWeights - 1)))});
-    } else {
-      seal({static_cast<Half>(weight),
-            static_cast<Half>((negative ? Decimal::kLongNegative : 0) | scale)});
-    }
-  }
-
-  void seal(std::initializer_list<Half> reversed_header) {
-    for (const Half half : reversed_header) halves_.push_back(half);
-    halves_.resize(halves_.size() + VARHDRSZ / sizeof(Half));
-    std::reverse(halves_.begin(), halves_.end());
-    SET_VARSIZE(halves_.data(), halves_.size() * sizeof(Half));
-  }
-
-  boost::container::small_vector<Half, kInlineHalves> halves_;
-  bool valid_ = true;
-};
+PackedNumeric pack_sum(const DecimalSum& sum, int scale) {
+  if (sum.is_small()) return {sum.mantissa(), sum.exponent(), scale};
+  const Exact total = sum.total();
+  return {total.mantissa, total.exponent, scale};
+}
 
 bool add_packed(RowBuilder& out, const PackedNumeric& number) {
   return number.is_valid() && succeed(out, number.value());
@@ -112,9 +52,9 @@ struct DecimalTotal {
   void add(const Decimal& number, Weight weight) {
     if (number.kind != Decimal::Kind::finite) return kinds.add(tally_kind(number.kind), weight);
     kinds.add(number.scale, weight);
-    if (number.digits.size() <= kNarrowDigits) {
+    if (number.digits.size() <= Decimal::kNarrowDigits) {
       sum.add(number.mantissa<int64>(), number.exponent(), weight);
-    } else if (number.digits.size() <= kWideDigits) {
+    } else if (number.digits.size() <= Decimal::kWideDigits) {
       sum.add(number.mantissa<Wide>(), number.exponent(), weight);
     } else {
       sum.add(exact_of(number), weight);
@@ -146,7 +86,7 @@ std::uint16_t infinite_sum(const engine::Tally& kinds) {
 bool finish_sum(const DecimalTotal& total, bool average, RowBuilder& out) {
   if (total.kinds.total() == 0) return succeed(out, Value::null());
   if (!total.is_finite()) return add_packed(out, PackedNumeric(infinite_sum(total.kinds)));
-  const PackedNumeric sum = PackedNumeric::of(total.sum, total.scale());
+  const PackedNumeric sum = pack_sum(total.sum, total.scale());
   return average ? add_divided(out, sum, {total.kinds.total(), 0, 0}) : add_packed(out, sum);
 }
 
@@ -169,7 +109,7 @@ class SumOfSquares final : public engine::AccumulatorOf<DecimalMoments> {
     } else if (!value.is_null()) {
       const Decimal number(value);
       moments.add(number, weight);
-      if (number.digits.size() <= kNarrowDigits) {
+      if (number.digits.size() <= Decimal::kNarrowDigits) {
         const auto mantissa = number.mantissa<int64>();
         moments.squares.add(Wide{mantissa} * mantissa, 2 * number.exponent(), weight);
       } else {

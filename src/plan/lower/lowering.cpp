@@ -157,17 +157,21 @@ Stream Lowering::build(const op::Table& table, const Relation& node) {
   const Oid relation = OidIsValid(table.partitioned) ? table.partitioned : table.relation;
   Layout layout;
   std::vector<AttrNumber> positions;
+  eval::Prefixes prefixes;
   std::string signature = sign(relation);
   for (const auto& entry : table.columns) {
     if (!demand(node).wanted.contains(entry.second)) continue;
     layout.append(entry.second);
     positions.push_back(
         pg::call([&] { return matching_column(table.relation, entry.first, relation); }));
-    signature += sign(positions.back(), entry.second.type);
+    const auto prefix = table.prefixes.find(entry.second);
+    prefixes.push_back(prefix == table.prefixes.end() ? std::nullopt
+                                                      : std::optional(prefix->second));
+    signature += sign(positions.back(), entry.second.type, prefixes.back());
   }
   engine::OperatorPtr source;
   if (table.poll_conditions == nullptr) {
-    source = std::make_shared<TableSource>(relation, positions);
+    source = std::make_shared<TableSource>(relation, positions, prefixes);
   } else {
     source = std::make_shared<ForeignSource>(relation, positions, table.poll_conditions);
     signature += table.poll_conditions;
