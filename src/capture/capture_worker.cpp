@@ -1,8 +1,9 @@
 // The capture worker: decodes the WAL on request, through a temporary slot. It never writes, never
-// runs users' code, and ends when its dataflow worker does.
+// runs users' code, and ends when the first dataflow worker does.
 
 #include <optional>
 
+#include "capture/client.hpp"
 #include "capture/row_recorder.hpp"
 #include "pg/background_worker.hpp"
 #include "pg/guard.hpp"
@@ -31,37 +32,42 @@ int read_flushed_page(XLogReaderState* reader, XLogRecPtr page, int length, XLog
 /// Its methods may raise and throw: either ends the process.
 class Capture {
  public:
-  Capture(shared::Database& database, shm_mq_handle* requests, shm_mq_handle* replies)
-      : database_(database), requests_(requests), replies_(replies) {}
+  explicit Capture(const Client& first) : database_(*first.lane().database), clients_{first} {}
 
   [[noreturn]] void run() {
     start_decoding();
     for (;;) {
-      serve_requests();
-      release_what_is_done();
-      pg::sleep_on_latch(kIdleMilliseconds, pg::WaitEvent::capture_idle);
+      admit_clients();
+      const XLogRecPtr target = take_requests();
+      const bool is_idle = target == InvalidXLogRecPtr;
+      if (!is_idle) serve_up_to(target);
+      // Several clients may leave no pause between them.
+      if (is_idle || clients_.size() > 1) release_what_is_done();
+      if (is_idle) pg::sleep_on_latch(kIdleMilliseconds, pg::WaitEvent::capture_idle);
     }
   }
 
   void add_runs(TransactionId transaction, const char* bytes, std::size_t size) {
     for (std::size_t offset = 0; offset < size; offset += sizeof(RowRun)) {
-      RowRun& run = runs_.emplace_back();
+      RowRun run{};
       memcpy(&run, bytes + offset, sizeof(RowRun));
       run.transaction = transaction;
+      const shared::LaneSet watchers = recorder_->watchers_of(run.file);
+      for (Client& client : clients_) {
+        if ((watchers & client.lane().bit()) != 0) client.add(run);
+      }
     }
-    if (runs_.size() >= kItemsInReply) send(Reply::rows, runs_);
   }
 
   void add_invalidations(const ReorderBufferTXN& transaction) {
     for (uint32 index = 0; index < transaction.ninvalidations; ++index) {
-      invalidations_.push_back({transaction.xid, transaction.invalidations[index]});
-      if (invalidations_.size() >= kItemsInReply) send(Reply::invalidations, invalidations_);
+      const Invalidation invalidation{transaction.xid, transaction.invalidations[index]};
+      for (Client& client : clients_) client.add(invalidation);
     }
   }
 
  private:
   static constexpr long kIdleMilliseconds = 10'000;
-  static constexpr std::size_t kItemsInReply = 2048;
 
   void start_decoding() {
     CheckLogicalDecodingRequirements();
@@ -75,7 +81,7 @@ class Capture {
     while (!DecodingContextReady(decoding_)) {
       if (!decode_record()) await_flush();
     }
-    send_position(decoding_->reader->EndRecPtr);
+    clients_.front().send_position(decoding_->reader->EndRecPtr);
   }
 
   /// The record that ends the wait for older transactions is not flushed by anyone in a hurry.
@@ -100,23 +106,58 @@ class Capture {
     return true;
   }
 
-  void serve_requests() {
-    for (;;) {
-      Size size = 0;
-      void* data = nullptr;
-      const shm_mq_result result = shm_mq_receive(requests_, &size, &data, true);
-      if (result == SHM_MQ_DETACHED) proc_exit(0);
-      if (result == SHM_MQ_WOULD_BLOCK) return;
-      const Request request = *static_cast<Request*>(data);
-      switch (request.kind) {
-        case Request::Kind::watch: recorder_->watch(request.argument); break;
-        case Request::Kind::unwatch: recorder_->unwatch(request.argument); break;
-        case Request::Kind::decode:
-          while (decoding_->reader->EndRecPtr < request.argument && decode_record()) {
-          }
-          send_position(request.argument);
+  /// Returns the furthest position that a client waits for.
+  XLogRecPtr take_requests() {
+    XLogRecPtr furthest = InvalidXLogRecPtr;
+    for (Client& client : clients_) {
+      while (const std::optional<Request> request = client.receive()) {
+        if (request->kind == Request::Kind::watch) {
+          recorder_->watch(request->argument, client.lane().bit());
+        } else {
+          recorder_->unwatch(request->argument, client.lane().bit());
+        }
       }
+      furthest = std::max(furthest, client.awaited_position());
     }
+    std::erase_if(clients_, [&](const Client& client) {
+      if (!client.is_gone()) return false;
+      if (client.lane().is_first()) proc_exit(0);
+      recorder_->unwatch_all(client.lane().bit());
+      client.detach();
+      return true;
+    });
+    return furthest;
+  }
+
+  void serve_up_to(XLogRecPtr target) {
+    // Another client may have asked to watch a file before some of this WAL was written.
+    take_requests();
+    while (decoding_->reader->EndRecPtr < target && decode_record()) {
+    }
+    for (Client& client : clients_) {
+      const XLogRecPtr awaited = client.awaited_position();
+      if (awaited != InvalidXLogRecPtr && awaited <= target) client.send_position(awaited);
+    }
+  }
+
+  void admit_clients() {
+    for (shared::Lane& lane : database_.lanes) {
+      if (lane.new_link == DSM_HANDLE_INVALID) continue;
+      dsm_segment* memory = dsm_attach(lane.new_link.exchange(DSM_HANDLE_INVALID));
+      if (memory == nullptr) continue;
+      take_requests();  // This finds that the lane's previous worker has gone.
+      clients_.emplace_back(lane, memory).send_position(decoding_->reader->EndRecPtr);
+    }
+  }
+
+  /// Invalid if a lane has yet to take its first step.
+  TransactionId needed_xmin() const {
+    TransactionId oldest = clients_.front().lane().needed_xmin;
+    for (const Client& client : clients_) {
+      const TransactionId needed = client.lane().needed_xmin;
+      if (TransactionIdPrecedes(needed, oldest)) oldest = needed;
+    }
+    return oldest;
   }
 
   /// A temporary slot never starts over, so it needs no WAL from before the reader's position.
@@ -124,7 +165,7 @@ class Capture {
     ReplicationSlot* slot = MyReplicationSlot;
     const XLogRecPtr position = decoding_->reader->EndRecPtr;
     LogicalConfirmReceivedLocation(position);
-    const TransactionId needed = database_.needed_xmin;
+    const TransactionId needed = needed_xmin();
     const bool xmin_moves =
         TransactionIdIsValid(needed) && TransactionIdPrecedes(slot->effective_xmin, needed);
     SpinLockAcquire(&slot->mutex);
@@ -135,54 +176,24 @@ class Capture {
     ReplicationSlotsComputeRequiredLSN();
   }
 
-  void send_position(XLogRecPtr position) {
-    send(Reply::rows, runs_);
-    send(Reply::invalidations, invalidations_);
-    send_bytes(Reply::position, &position, sizeof(position));
-  }
-
-  template <class Item>
-  void send(Reply kind, std::vector<Item>& items) {
-    if (!items.empty()) send_bytes(kind, items.data(), items.size() * sizeof(Item));
-    items.clear();
-  }
-
-  void send_bytes(Reply kind, const void* data, std::size_t size) const {
-    std::array<shm_mq_iovec, 2> parts = {{{reinterpret_cast<const char*>(&kind), sizeof(kind)},
-                                          {static_cast<const char*>(data), size}}};
-    const bool wake = kind == Reply::position;
-    if (shm_mq_sendv(replies_, parts.data(), parts.size(), false, wake) != SHM_MQ_SUCCESS) {
-      proc_exit(0);
-    }
-  }
-
   shared::Database& database_;
-  shm_mq_handle* requests_;
-  shm_mq_handle* replies_;
+  std::vector<Client> clients_;
   LogicalDecodingContext* decoding_ = nullptr;
   std::optional<RowRecorder> recorder_;
-  std::vector<RowRun> runs_;
-  std::vector<Invalidation> invalidations_;
 };
 
 Capture* running = nullptr;
-
-shm_mq_handle* attach_queue(char* memory, dsm_segment* segment,
-                            void (*set_role)(shm_mq*, PGPROC*)) {
-  auto* queue = reinterpret_cast<shm_mq*>(memory);
-  set_role(queue, MyProc);
-  return shm_mq_attach(queue, segment, nullptr);
-}
 
 /// Registered after the server's own callback that drops the slot, and so run before it.
 void announce_end_of_slot(int /*code*/, Datum database) {
   reinterpret_cast<shared::Database*>(DatumGetPointer(database))->has_slot = false;
 }
 
-void forget_process(int /*code*/, Datum database) {
+void forget_process(int /*code*/, Datum argument) {
+  auto& database = *reinterpret_cast<shared::Database*>(DatumGetPointer(argument));
+  database.capture_latch = nullptr;
   pid_t own = MyProcPid;
-  reinterpret_cast<shared::Database*>(DatumGetPointer(database))
-      ->capture_pid.compare_exchange_strong(own, 0);
+  database.capture_pid.compare_exchange_strong(own, 0);
 }
 
 }  // namespace
@@ -194,20 +205,19 @@ void live_views_capture_main(Datum argument) {
   pg::set_up_signals();
   dsm_segment* memory = dsm_attach(DatumGetUInt32(argument));
   if (memory == nullptr) return;
-  auto* segment = static_cast<Segment*>(dsm_segment_address(memory));
-  shm_mq_handle* requests = attach_queue(segment->requests.data(), memory, shm_mq_set_receiver);
-  shm_mq_handle* replies = attach_queue(segment->replies.data(), memory, shm_mq_set_sender);
-  shared::Database* database = shared::find_database(segment->database);
+  const Oid oid = static_cast<Segment*>(dsm_segment_address(memory))->database;
+  shared::Database* database = shared::find_database(oid);
   if (database == nullptr) return;
+  database->capture_latch = MyLatch;
   database->capture_pid = MyProcPid;
   on_shmem_exit(forget_process, PointerGetDatum(database));
-  BackgroundWorkerInitializeConnectionByOid(segment->database, InvalidOid, 0);
+  BackgroundWorkerInitializeConnectionByOid(oid, InvalidOid, 0);
   database->has_slot = true;
   before_shmem_exit(announce_end_of_slot, PointerGetDatum(database));
   pg::override_setting("lock_timeout", "0");
   pg::override_setting("transaction_timeout", "0");
   pg::entry([&] {
-    running = new Capture(*database, requests, replies);
+    running = new Capture(Client(database->first_lane(), memory));
     running->run();
   });
 }

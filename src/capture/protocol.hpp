@@ -1,7 +1,7 @@
 #pragma once
 
-// What a dataflow worker and its capture worker say to each other, over two message queues in one
-// segment of shared memory.
+// What each dataflow worker and the capture worker say to each other, over two message queues in
+// one segment of shared memory.
 //
 // A change is the place of a row and not its contents. The dataflow worker reads both versions from
 // the heap, where the slot's xmin keeps them. So capture needs neither locks nor catalogs, TOAST is
@@ -73,7 +73,7 @@ struct Request {
 
 /// A reply is this word and an array. The position follows all commits before it, and the first
 /// one says that decoding has started.
-enum class Reply : uint64 { rows, invalidations, position };
+enum class Reply : uint64 { rows, invalidations, overflows, position };
 
 inline constexpr std::size_t kRequestQueueSize = std::size_t{16} * 1024;
 inline constexpr std::size_t kReplyQueueSize = std::size_t{512} * 1024;

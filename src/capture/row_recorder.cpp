@@ -35,6 +35,20 @@ bool concerns_decoding(XLogReaderState* record) {
 
 }  // namespace
 
+void RowRecorder::unwatch(pg::FileId file, shared::LaneSet lanes) {
+  if ((watched_[file] &= ~lanes) == 0) watched_.erase(file);
+}
+
+void RowRecorder::unwatch_all(shared::LaneSet lanes) {
+  for (auto& entry : watched_) entry.second &= ~lanes;
+  erase_if(watched_, [](const auto& entry) { return entry.second == 0; });
+}
+
+shared::LaneSet RowRecorder::watchers_of(pg::FileId file) const {
+  const auto found = watched_.find(file);
+  return found == watched_.end() ? 0 : found->second;
+}
+
 void RowRecorder::process_record() {
   XLogReaderState* record = decoding_->reader;
   if (concerns_decoding(record)) {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <boost/unordered/unordered_flat_set.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <vector>
 
 #include "capture/protocol.hpp"
+#include "shared/counters.hpp"
 
 extern "C" {
 #include "replication/logical.h"
@@ -18,8 +19,10 @@ class RowRecorder {
  public:
   explicit RowRecorder(LogicalDecodingContext* decoding) : decoding_(decoding) {}
 
-  void watch(pg::FileId file) { watched_.insert(file); }
-  void unwatch(pg::FileId file) { watched_.erase(file); }
+  void watch(pg::FileId file, shared::LaneSet lanes) { watched_[file] |= lanes; }
+  void unwatch(pg::FileId file, shared::LaneSet lanes);
+  void unwatch_all(shared::LaneSet lanes);
+  shared::LaneSet watchers_of(pg::FileId file) const;
 
   /// Handles the record that the reader has just read. May raise and throw.
   void process_record();
@@ -31,7 +34,7 @@ class RowRecorder {
   void queue_runs();
 
   LogicalDecodingContext* decoding_;
-  boost::unordered_flat_set<pg::FileId> watched_;
+  boost::unordered_flat_map<pg::FileId, shared::LaneSet> watched_;
   /// Runs of one (sub)transaction that are not queued yet.
   std::vector<RowRun> runs_;
   TransactionId runs_owner_ = InvalidTransactionId;

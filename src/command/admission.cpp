@@ -17,7 +17,7 @@ void require_ready_server(Oid view) {
   const shared::Database* database = shared::find_database();
   // Workers that have views, or are just being started, need no more room.
   const bool has_workers =
-      database != nullptr && (database->dataflow_pid != 0 || !database->failure);
+      database != nullptr && (database->first_lane().pid != 0 || !database->failure);
   if (const shared::Failure failure = shared::unmet_requirement(has_workers ? 0 : 2)) {
     shared::raise_failure(failure);
   }

@@ -41,9 +41,8 @@ void end_workers(const Utility& utility, const char* name, LOCKMODE mode, bool (
   constexpr int kAttempts = 1000;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const shared::Database* database = shared::find_database(oid);
-    if (database == nullptr || (database->dataflow_pid == 0 && database->capture_pid == 0)) return;
-    pg::end_process(database->dataflow_pid);
-    pg::end_process(database->capture_pid);
+    if (database == nullptr || !database->has_processes()) return;
+    database->end_processes();
     WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 5,
               pg::wait_event(pg::WaitEvent::step));
     ResetLatch(MyLatch);

@@ -69,8 +69,10 @@ bool runs_at_most_one_query(const Node* tree) {
 
 /// Its commit raises no counters, and so would wake no one. It may have created the first view.
 void note_commit_of_prepared() {
-  shared::Database* database = shared::find_database();
-  if (database != nullptr && database->has_views) return database->request_step();
+  const shared::Database* database = shared::find_database();
+  if (database != nullptr && database->first_lane().has_views) {
+    return database->request_step(~shared::LaneSet{0});
+  }
   AcceptInvalidationMessages();
   if (catalog::list_live_views() != NIL) shared::request_launch(MyDatabaseId);
 }

@@ -45,7 +45,7 @@ class Budget {
   /// A block in the file, or null if the caller may take that much memory.
   void* spill(std::size_t bytes, Pool pool) {
     const std::size_t limit = pool == Pool::state ? limit_ - limit_ / 4 : limit_;
-    if (taken_ + bytes <= limit - 2 * spare_bytes()) return nullptr;
+    if (taken_ + taken_by_others() + bytes <= limit - 2 * spare_bytes()) return nullptr;
     if (file_ == nullptr) file_ = new SpillFile(open_file_());
     return file_->allocate(bytes);
   }
@@ -57,14 +57,26 @@ class Budget {
     return true;
   }
 
-  void take(std::size_t bytes) { taken_ += bytes; }
-  void give_back(std::size_t bytes) { taken_ -= bytes; }
+  void take(std::size_t bytes) {
+    taken_ += bytes;
+    if (shared_ != nullptr) *shared_ += bytes;
+  }
+  void give_back(std::size_t bytes) { take(-bytes); }
+
+  void share(std::atomic<std::size_t>* shared) {
+    if (shared_ != nullptr) *shared_ -= taken_;
+    shared_ = shared;
+    if (shared_ != nullptr) *shared_ += taken_;
+  }
+  std::size_t taken_by_others() const { return shared_ == nullptr ? 0 : *shared_ - taken_; }
+
   /// This much is kept for reuse, both of empty slabs and of large blocks.
   std::size_t spare_bytes() const { return std::min<std::size_t>(16 << 20, limit_ / 16); }
 
  private:
   std::size_t limit_ = SIZE_MAX;
   std::size_t taken_ = 0;
+  std::atomic<std::size_t>* shared_ = nullptr;
   int (*open_file_)() = nullptr;
   SpillFile* file_ = nullptr;
 };
@@ -208,6 +220,12 @@ constinit LargeBlocks large_blocks;
 }  // namespace
 
 void spill_beyond(std::size_t bytes, int (*open_file)()) { budget.set(bytes, open_file); }
+
+void share_budget(std::atomic<std::size_t>& taken) { budget.share(&taken); }
+
+void leave_shared_budget() { budget.share(nullptr); }
+
+std::size_t taken_by_others() { return budget.taken_by_others(); }
 
 void* allocate(std::size_t bytes, Pool pool) {
   if (!kIsSanitized && bytes <= kLargestInSlab) return small_blocks().allocate(bytes);

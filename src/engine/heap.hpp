@@ -4,6 +4,7 @@
 // is packed without headers into huge pages, which saves most page faults and TLB misses. Blocks
 // are aligned to a word, and freed with their size. Only one thread may use it.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -15,6 +16,11 @@ enum class Pool : std::uint8_t { state, scratch };
 /// Once this much memory is taken, further blocks are in a file, which `open_file` is then asked
 /// for. State leaves the last part to scratch, whose blocks are the busiest.
 void spill_beyond(std::size_t bytes, int (*open_file)());
+
+/// From here on, that limit is for all the processes that count their memory in `taken`.
+void share_budget(std::atomic<std::size_t>& taken);
+void leave_shared_budget();
+std::size_t taken_by_others();
 
 /// Throws `std::bad_alloc`, or what `open_file` throws.
 void* allocate(std::size_t bytes, Pool pool);

@@ -39,7 +39,7 @@ int open_spill_file() {
 void apply_memory_limits() {
   const std::size_t memory = std::size_t{1024} * shared::options.memory_limit_kb;
   const std::size_t disk = (std::size_t{1} << 20) * shared::options.disk_limit_mb;
-  engine::memory_meter.limit = memory + disk;
+  engine::memory_meter.limit = memory - std::min(memory, engine::heap::taken_by_others()) + disk;
   engine::heap::spill_beyond(disk == 0 ? SIZE_MAX : memory, open_spill_file);
 }
 

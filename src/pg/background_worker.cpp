@@ -29,8 +29,9 @@ BackgroundWorker describe_worker(const char* role, Datum argument) {
   return worker;
 }
 
-BackgroundWorkerHandle* start_worker(const char* role, Datum argument) {
+BackgroundWorkerHandle* start_worker(const char* role, Datum argument, uint8 extra) {
   BackgroundWorker worker = describe_worker(role, argument);
+  worker.bgw_extra[0] = static_cast<char>(extra);
   worker.bgw_notify_pid = MyProcPid;
   BackgroundWorkerHandle* handle = nullptr;
   const MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);

@@ -9,7 +9,8 @@ namespace live_views::pg {
 BackgroundWorker describe_worker(const char* role, Datum argument);
 
 /// Null when all worker processes are taken. The caller's latch is set when the worker exits.
-BackgroundWorkerHandle* start_worker(const char* role, Datum argument);
+/// It finds `extra` in `bgw_extra`.
+BackgroundWorkerHandle* start_worker(const char* role, Datum argument, uint8 extra = 0);
 
 bool has_exited(BackgroundWorkerHandle* worker);
 

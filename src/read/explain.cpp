@@ -11,19 +11,28 @@ namespace {
 
 using shared::ExplainReply;
 
+shared::Lane* find_lane(const StepWait& wait, Oid oid) {
+  if (wait.database() == nullptr) return nullptr;
+  LWLockAcquire(shared::lock(), LW_SHARED);
+  const shared::View* view = shared::find_view(oid);
+  shared::Lane& lane = view == nullptr ? wait.database()->first_lane() : wait.lane_of(*view);
+  LWLockRelease(shared::lock());
+  return &lane;
+}
+
 /// The worker takes one request at a time, and one that it has taken is lost if it then exits.
 void ask_worker(dsm_segment* segment, const ExplainReply& reply) {
   StepWait wait(nullptr, 0);
   pid_t asked = 0;
   while (!reply.done) {
-    shared::Database* database = wait.database();
+    shared::Lane* lane = find_lane(wait, reply.view);
     dsm_handle none = DSM_HANDLE_INVALID;
-    if (database != nullptr && database->dataflow_pid != asked &&
-        database->explain_request.compare_exchange_strong(none, dsm_segment_handle(segment))) {
-      asked = database->dataflow_pid;
-      database->wake_dataflow();
+    if (lane != nullptr && lane->pid != asked &&
+        lane->explain_request.compare_exchange_strong(none, dsm_segment_handle(segment))) {
+      asked = lane->pid;
+      lane->wake();
     }
-    wait.sleep(0, false);
+    wait.sleep(0, 0);
   }
   wait.end();
 }

@@ -20,7 +20,20 @@ using shared::Clock;
 using shared::options;
 using shared::Phase;
 
-enum class Verdict : uint8 { stored, stored_at_step, undecided, compute, raise };
+enum class Verdict : uint8 {
+  /// Its rows are right under this snapshot, and under any later one that has been taken.
+  stored,
+  /// They are right under this snapshot. If that moves, the view's lane must be in the step.
+  stored_here,
+  /// They are right once the snapshot has moved to a step.
+  stored_at_step,
+  undecided,
+  compute,
+  raise,
+};
+
+/// How many milliseconds a transaction waits for lanes that its first statement does not need.
+constexpr int kPatienceWithOtherLanes = 50;
 
 /// Has no destructor.
 class FreshRead {
@@ -40,7 +53,7 @@ class FreshRead {
       locked = list_length(computed_);
       decide();
     } while (list_length(computed_) > locked);
-    mark_used(snapshot_, mark_);
+    mark_used(snapshot_, mark_, step_lanes_);
     count_computed();
     return computed_;
   }
@@ -95,74 +108,125 @@ class FreshRead {
   void decide() {
     if (RecoveryInProgress()) return rule_out_halted();
     StepWait wait(snapshot_, GetCurrentStatementStartTimestamp());
-    TimestampTz deadline = 0;
+    TimestampTz started = 0;
     while (!judge_all(wait)) {
-      if (deadline == 0) deadline = GetCurrentTimestamp() + int64{1000} * options.max_read_wait;
-      out_of_time_ = !wait.sleep(deadline);
+      const TimestampTz now = GetCurrentTimestamp();
+      if (started == 0) started = now;
+      is_impatient_ = TimestampDifferenceExceeds(started, now, kPatienceWithOtherLanes);
+      out_of_time_ = !wait.sleep(started + int64{1000} * options.max_read_wait, awaited_lanes_);
     }
     wait.end();
   }
 
   /// Returns false if some view is worth waiting for.
   bool judge_all(const StepWait& wait) {
-    bool undecided = false;
-    bool at_step = false;
     const int computed = list_length(computed_);
     LWLockAcquire(shared::lock(), LW_SHARED);
+    bool undecided = false;
+    bool moves = false;
+    awaited_lanes_ = 0;
+    for_each_stored(wait, [&](const shared::View& view) {
+      Verdict verdict = judge(view, wait);
+      if (verdict == Verdict::raise) raise(view.failure);
+      if (verdict == Verdict::undecided && gives_up_on(wait.lane_of(view))) {
+        verdict = Verdict::compute;
+      }
+      if (verdict == Verdict::compute) return compute(view.key.view);
+      if (verdict != Verdict::stored) awaited_lanes_ |= wait.lane_of(view).bit();
+      undecided = undecided || verdict == Verdict::undecided;
+      moves = moves || verdict == Verdict::stored_at_step;
+    });
+    if (moves && !undecided && list_length(computed_) == computed) undecided = !move_to_step(wait);
+    LWLockRelease(shared::lock());
+    return list_length(computed_) > computed || !undecided;
+  }
+
+  /// Visits the views that are not to be computed so far.
+  template <class Visit>
+  void for_each_stored(const StepWait& wait, Visit visit) {
     for (const Oid oid : pg::Each<Oid>(views_)) {
       if (list_member_oid(computed_, oid)) continue;
       const shared::View* view = wait.database() == nullptr ? nullptr : shared::find_view(oid);
-      Verdict verdict = view == nullptr ? Verdict::compute : judge(view->status, wait);
-      if (verdict == Verdict::undecided && (out_of_time_ || is_stuck(*wait.database()))) {
-        verdict = Verdict::compute;
+      if (view == nullptr) {
+        compute(oid);
+      } else {
+        visit(*view);
       }
-      if (verdict == Verdict::raise) raise(view->failure);
-      if (verdict == Verdict::compute) compute(oid);
-      undecided = undecided || verdict == Verdict::undecided;
-      at_step = at_step || verdict == Verdict::stored_at_step;
     }
-    const bool goes_on = list_length(computed_) > computed;
-    if (at_step && !undecided && !goes_on) {
-      wait.database()->step_snapshot.copy_into(snapshot_);
-      mark_ = wait.step_covers_clock() ? Mark::at_timely_step : Mark::at_step;
-    }
-    LWLockRelease(shared::lock());
-    return goes_on || !undecided;
   }
 
-  Verdict judge(const shared::ViewStatus& view, const StepWait& wait) const {
-    if (options.max_staleness > 0 && is_recent_enough(view, wait)) return Verdict::stored;
-    if (view.phase != Phase::live && !view.raises) return Verdict::compute;
-    if (view.counters.overlaps(written_)) return Verdict::compute;
-    if (!wait.knows_catalogs()) return Verdict::undecided;
-    if (view.raises) return wait.has_all_input(view) ? Verdict::raise : Verdict::undecided;
-    // Serializable snapshot isolation must see which rows of the tables are read.
-    if (IsolationIsSerializable() || view.clock == Clock::coarse) return Verdict::compute;
+  /// If there is no such step yet, gives up on the views that are not worth waiting for.
+  bool move_to_step(const StepWait& wait) {
+    const shared::Database& database = *wait.database();
+    const shared::LaneSet needed = awaited_lanes_;
+    // The later statements of the transaction may read any view.
+    if (IsolationUsesXactSnapshot() && !is_impatient_ && !out_of_time_) {
+      awaited_lanes_ |= database.running_lanes() & ~database.slow_lane().bit();
+    }
+    const shared::StepRecord* step = wait.step_to_move_to(awaited_lanes_);
+    bool fits = step != nullptr;
+    for_each_stored(wait, [&](const shared::View& view) {
+      if (!fits || (needed & wait.lane_of(view).bit()) == 0 || !is_fresh_read_of(view, wait))
+        return;
+      fits = wait.was_live_at(view, *step) &&
+             (view.status.clock == Clock::none || wait.covers_clock(*step));
+    });
+    if (fits) {
+      step->snapshot.copy_into(snapshot_);
+      mark_ = wait.covers_clock(*step) ? Mark::at_timely_step : Mark::at_step;
+      step_lanes_ = step->lanes;
+      return true;
+    }
+    for_each_stored(wait, [&](const shared::View& view) {
+      const shared::Lane& lane = wait.lane_of(view);
+      if ((needed & lane.bit()) != 0 && gives_up_on(lane) && judge(view, wait) != Verdict::stored) {
+        compute(view.key.view);
+      }
+    });
+    return false;
+  }
 
-    const Mark needed = view.clock == Clock::none ? Mark::at_step : Mark::at_timely_step;
-    if (mark_of(snapshot_) >= needed && wait.snapshot_sees(view.live_since)) return Verdict::stored;
+  Verdict judge(const shared::View& view, const StepWait& wait) const {
+    const shared::ViewStatus& status = view.status;
+    const shared::Lane& lane = wait.lane_of(view);
+    if (!is_fresh_read_of(view, wait)) return Verdict::stored;
+    if (status.phase != Phase::live && !status.raises) return Verdict::compute;
+    if (status.counters.overlaps(written_)) return Verdict::compute;
+    if (!wait.knows_catalogs(lane.last_step)) return Verdict::undecided;
+    if (status.raises) return wait.has_all_input(view) ? Verdict::raise : Verdict::undecided;
+    // Serializable snapshot isolation must see which rows of the tables are read.
+    if (IsolationIsSerializable() || status.clock == Clock::coarse) return Verdict::compute;
+
+    const Mark needed = status.clock == Clock::none ? Mark::at_step : Mark::at_timely_step;
+    if (mark_of(snapshot_) >= needed && (lanes_of(snapshot_) & lane.bit()) != 0 &&
+        wait.snapshot_sees(view, status.live_since)) {
+      return Verdict::stored_here;
+    }
     // The later statements of a transaction can use stored rows only if it stands at a step.
     const bool prefers_step = movable_ && IsolationUsesXactSnapshot();
-    if (view.clock == Clock::none && !prefers_step && wait.snapshot_sees(view.witness)) {
-      return wait.has_all_input(view) ? Verdict::stored : Verdict::undecided;
+    if (status.clock == Clock::none && !prefers_step && wait.snapshot_sees(view, status.witness)) {
+      if (lane.is_quiet(status.counters)) return Verdict::stored;
+      return wait.covers_snapshot(lane.last_step) ? Verdict::stored_here : Verdict::undecided;
     }
-    if (!movable_) return Verdict::compute;
-    const bool timely = view.clock == Clock::none || wait.step_covers_clock();
-    return timely && wait.can_move_to_step() ? Verdict::stored_at_step : Verdict::undecided;
+    return movable_ ? Verdict::stored_at_step : Verdict::compute;
   }
 
-  static bool is_recent_enough(const shared::ViewStatus& view, const StepWait& wait) {
-    if (view.phase != Phase::live && view.phase != Phase::behind) return false;
-    const bool at_step = view.phase == Phase::live && view.clock == Clock::none;
-    return !TimestampDifferenceExceeds(at_step ? wait.database()->step_clock : view.live_clock,
-                                       GetCurrentTimestamp(), options.max_staleness);
+  /// False if the reader allows rows as old as the view's.
+  static bool is_fresh_read_of(const shared::View& view, const StepWait& wait) {
+    const shared::ViewStatus& status = view.status;
+    if (options.max_staleness == 0) return true;
+    if (status.phase != Phase::live && status.phase != Phase::behind) return true;
+    const bool at_step = status.phase == Phase::live && status.clock == Clock::none;
+    return TimestampDifferenceExceeds(
+        at_step ? wait.lane_of(view).last_step.clock : status.live_clock, GetCurrentTimestamp(),
+        options.max_staleness);
   }
 
-  /// Spares each reader the whole wait while the worker is stopped or busy for long.
-  static bool is_stuck(const shared::Database& database) {
+  /// Readers are spared the whole wait while a worker is stopped or busy for long.
+  bool gives_up_on(const shared::Lane& lane) const {
     const int64 patience =
         int64{1000} * (int64{options.max_read_wait} + shared::kIdleTickMilliseconds);
-    return GetCurrentTimestamp() - database.step_clock > patience;
+    return out_of_time_ || GetCurrentTimestamp() - lane.last_step.clock > patience;
   }
 
   [[noreturn]] void raise(const shared::Failure& shared_failure) {
@@ -204,7 +268,10 @@ class FreshRead {
   shared::CounterSet written_;
   bool permitted_ = false;
   bool out_of_time_ = false;
+  bool is_impatient_ = false;
+  shared::LaneSet awaited_lanes_ = 0;
   Mark mark_ = Mark::used;
+  shared::LaneSet step_lanes_ = 0;
   List* computed_ = NIL;
 };
 

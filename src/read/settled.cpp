@@ -1,5 +1,7 @@
 #include "read/settled.hpp"
 
+#include <utility>
+
 #include "catalog/live_view.hpp"
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
@@ -36,7 +38,7 @@ class ViewWait {
       reached = look();
       LWLockRelease(shared::lock());
       if (failure_) shared::raise_failure(failure_);
-    } while (!reached && wait_.sleep(deadline, covering_step_ == 0));
+    } while (!reached && wait_.sleep(deadline, covering_step_ == 0 ? lane_ : 0));
     wait_.end();
     return reached;
   }
@@ -72,32 +74,35 @@ class ViewWait {
     const shared::Database* database = wait_.database();
     const shared::View* view = database == nullptr ? nullptr : shared::find_view(view_);
     last_seen_ = view == nullptr ? shared::ViewStatus() : view->status;
+    const shared::LaneSet lane_now = view == nullptr ? 1 : wait_.lane_of(*view).bit();
+    if (std::exchange(lane_, lane_now) != lane_now || view == nullptr) covering_step_ = 0;
     if (view == nullptr) {
-      covering_step_ = 0;
       if (database != nullptr) note_why_not_started(*database);
       return false;
     }
     const shared::ViewStatus& status = view->status;
-    if (!wait_.knows_catalogs()) return false;
+    const shared::Lane& lane = wait_.lane_of(*view);
+    const shared::StepRecord& step = lane.last_step;
+    if (!wait_.knows_catalogs(step)) return false;
     if (goal_ == Goal::planned) return status.fingerprint != 0 || status.phase > Phase::starting;
 
     const bool needs_step = goal_ == Goal::live || status.phase != Phase::live;
-    const bool covered = needs_step ? wait_.step_covers_snapshot() : wait_.has_all_input(status);
+    const bool covered = needs_step ? wait_.covers_snapshot(step) : wait_.has_all_input(*view);
     if (!covered) return false;
-    if (status.clock != shared::Clock::none && !wait_.step_covers_clock()) return false;
-    if (covering_step_ == 0) covering_step_ = database->step;
+    if (status.clock != shared::Clock::none && !wait_.covers_clock(step)) return false;
+    if (covering_step_ == 0) covering_step_ = lane.step;
     if (status.phase == Phase::error) failure_ = view->failure;
     if (status.phase == Phase::paused) failure_ = shared::view_is_paused();
     if (status.phase != Phase::live) {
       return goal_ == Goal::stored && status.settled_step >= covering_step_;
     }
-    clock_ = status.clock == shared::Clock::none ? database->step_clock : status.live_clock;
+    clock_ = status.clock == shared::Clock::none ? step.clock : status.live_clock;
     if (status.clock != shared::Clock::none && clock_ < started_) return false;
-    if (goal_ == Goal::live && !wait_.can_move_to_step()) {
+    if (goal_ == Goal::live && wait_.step_to_move_to(lane_) == nullptr) {
       covering_step_ = 0;
       return false;
     }
-    if (goal_ == Goal::live) database->step_snapshot.copy_into(snapshot_);
+    if (goal_ == Goal::live) step.snapshot.copy_into(snapshot_);
     return true;
   }
 
@@ -112,7 +117,8 @@ class ViewWait {
   Goal goal_;
   TimestampTz started_ = GetCurrentTimestamp();
   StepWait wait_;
-  /// The first step seen that covers the snapshot.
+  shared::LaneSet lane_ = 0;
+  /// The first step of that lane that was seen to cover the snapshot.
   uint64 covering_step_ = 0;
   shared::ViewStatus last_seen_;
   shared::Failure failure_;
@@ -121,7 +127,7 @@ class ViewWait {
 
 bool wait_from_now(Oid view, Goal goal, TimestampTz deadline) {
   const shared::Database* database = shared::find_database();
-  if (database == nullptr || database->dataflow_pid == 0) shared::request_launch(MyDatabaseId);
+  if (database == nullptr || database->first_lane().pid == 0) shared::request_launch(MyDatabaseId);
   Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
   const bool reached = ViewWait(view, snapshot, goal).run(deadline);
   UnregisterSnapshot(snapshot);

@@ -16,14 +16,20 @@ bool takes_marks(Snapshot snapshot) {
          snapshot->copied;
 }
 
-void set_mark(Snapshot snapshot, Mark mark) {
-  snapshot->speculativeToken = static_cast<uint32>(mark);
+constexpr int kMarkBits = 8;
+
+void set_mark(Snapshot snapshot, Mark mark, shared::LaneSet lanes = 0) {
+  snapshot->speculativeToken = lanes << kMarkBits | static_cast<uint32>(mark);
 }
 
 }  // namespace
 
 Mark mark_of(Snapshot snapshot) {
   return takes_marks(snapshot) ? static_cast<Mark>(snapshot->speculativeToken) : Mark::used;
+}
+
+shared::LaneSet lanes_of(Snapshot snapshot) {
+  return takes_marks(snapshot) ? snapshot->speculativeToken >> kMarkBits : 0;
 }
 
 bool is_movable(Snapshot snapshot) {
@@ -35,15 +41,15 @@ bool is_movable(Snapshot snapshot) {
   return transaction_snapshot() == nullptr || mark_of(transaction_snapshot()) == Mark::unused;
 }
 
-void mark_used(Snapshot snapshot, Mark mark) {
+void mark_used(Snapshot snapshot, Mark mark, shared::LaneSet lanes) {
   if (mark_of(snapshot) != Mark::unused) return;
-  set_mark(snapshot, mark);
+  set_mark(snapshot, mark, lanes);
   Snapshot whole = transaction_snapshot();
   if (mark_of(whole) != Mark::unused) return;
   const bool has_moved = whole->xmax != snapshot->xmax || whole->xcnt != snapshot->xcnt ||
                          whole->subxcnt != snapshot->subxcnt;
   if (has_moved || mark != Mark::used) shared::advance_snapshot(whole, *snapshot);
-  set_mark(whole, mark);
+  set_mark(whole, mark, lanes);
 }
 
 void mark_transaction_snapshot_used() {

@@ -4,11 +4,11 @@
 // or transaction could as well have begun then. What is known of a snapshot is noted in a field
 // that MVCC snapshots do not use, and so travels with its copies.
 
-#include "pg/postgres.hpp"
+#include "shared/counters.hpp"
 
 namespace live_views::read {
 
-enum class Mark : uint32 {
+enum class Mark : uint8 {
   unused = 0,
   used,
   /// It is some step's snapshot.
@@ -18,11 +18,13 @@ enum class Mark : uint32 {
 };
 
 Mark mark_of(Snapshot snapshot);
+/// The lanes that took the step at which it stands.
+shared::LaneSet lanes_of(Snapshot snapshot);
 bool is_movable(Snapshot snapshot);
 
 /// Marks the snapshot. In REPEATABLE READ, the transaction's own takes its place and mark too.
 /// May raise.
-void mark_used(Snapshot snapshot, Mark mark = Mark::used);
+void mark_used(Snapshot snapshot, Mark mark = Mark::used, shared::LaneSet lanes = 0);
 /// For commands that read, or fix the snapshot, without the executor.
 void mark_transaction_snapshot_used();
 

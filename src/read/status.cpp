@@ -38,7 +38,8 @@ Report report_on(Oid oid, TimestampTz now) {
   if (view != nullptr) {
     report = {view->status, view->failure, view->fallback_reads, view->status.live_clock};
     if (view->status.phase == shared::Phase::live && view->status.clock == shared::Clock::none) {
-      report.right_at = database->is_quiet(view->status.counters) ? now : database->step_clock;
+      const shared::Lane& lane = database->lanes[view->lane];
+      report.right_at = lane.is_quiet(view->status.counters) ? now : lane.last_step.clock;
     }
   } else if (database != nullptr) {
     report.failure = database->failure;

@@ -19,31 +19,44 @@ void StepWait::find_database() {
   }
 }
 
-bool StepWait::knows_catalogs() const {
-  return database_->counters[CounterSet::kCatalog].covered >= ddl_commits_;
+bool StepWait::knows_catalogs(const shared::StepRecord& step) const {
+  return step.ddl_commits >= ddl_commits_;
 }
 
-bool StepWait::step_covers_snapshot() const { return database_->step_snapshot.covers(*snapshot_); }
-
-bool StepWait::can_move_to_step() const {
-  return step_covers_snapshot() && database_->step_snapshot.can_be_copied();
+bool StepWait::covers_snapshot(const shared::StepRecord& step) const {
+  return step.snapshot.covers(*snapshot_);
 }
 
-bool StepWait::step_covers_clock() const { return database_->step_clock >= clock_; }
-
-bool StepWait::has_all_input(const shared::ViewStatus& view) const {
-  return database_->is_quiet(view.counters) || step_covers_snapshot();
+const shared::StepRecord* StepWait::step_to_move_to(shared::LaneSet lanes) const {
+  const shared::StepRecord& step = std::has_single_bit(lanes)
+                                       ? database_->lanes[std::countr_zero(lanes)].last_step
+                                       : database_->joint.last;
+  const bool fits = (step.lanes & lanes) == lanes && knows_catalogs(step) &&
+                    covers_snapshot(step) && step.snapshot.can_be_copied();
+  return fits ? &step : nullptr;
 }
 
-bool StepWait::snapshot_sees(FullTransactionId step) const {
-  // Older ones cannot be compared, and no snapshot is that old.
+bool StepWait::has_all_input(const shared::View& view) const {
+  return lane_of(view).is_quiet(view.status.counters) || covers_snapshot(lane_of(view).last_step);
+}
+
+/// Such a transaction cannot be compared, and no snapshot is that old.
+bool StepWait::is_ancient(const shared::View& view, FullTransactionId step) const {
   constexpr uint64 kComparable = (uint64{1} << 31) - (uint64{1} << 24);
-  const uint64 age =
-      U64FromFullTransactionId(database_->step_next_xid) - U64FromFullTransactionId(step);
-  return age > kComparable || shared::sees(*snapshot_, XidFromFullTransactionId(step));
+  return U64FromFullTransactionId(lane_of(view).step_next_xid) - U64FromFullTransactionId(step) >
+         kComparable;
 }
 
-bool StepWait::sleep(TimestampTz deadline, bool ask) {
+bool StepWait::snapshot_sees(const shared::View& view, FullTransactionId step) const {
+  return is_ancient(view, step) || shared::sees(*snapshot_, XidFromFullTransactionId(step));
+}
+
+bool StepWait::was_live_at(const shared::View& view, const shared::StepRecord& step) const {
+  const FullTransactionId since = view.status.live_since;
+  return is_ancient(view, since) || step.snapshot.includes(XidFromFullTransactionId(since));
+}
+
+bool StepWait::sleep(TimestampTz deadline, shared::LaneSet lanes) {
   constexpr long kLongestNap = 100;
   const TimestampTz now = GetCurrentTimestamp();
   if (deadline != 0 && now >= deadline) return false;
@@ -59,7 +72,8 @@ bool StepWait::sleep(TimestampTz deadline, bool ask) {
     // The caller looks once more, so that a step that ends just now is not missed.
     ConditionVariablePrepareToSleep(&database_->stepped);
   } else {
-    if (ask) database_->request_step();
+    if (std::popcount(lanes) > 1) database_->joint.wanted |= lanes;
+    database_->request_step(lanes);
     ConditionVariableTimedSleep(&database_->stepped, nap, event);
   }
   find_database();

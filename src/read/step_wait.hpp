@@ -12,22 +12,30 @@ class StepWait {
 
   /// Null while the database has no workers.
   shared::Database* database() const { return database_; }
-  /// The worker has taken in all DDL that this backend can have seen.
-  bool knows_catalogs() const;
-  bool step_covers_snapshot() const;
-  bool can_move_to_step() const;
-  bool step_covers_clock() const;
-  /// The view has had all the input that the snapshot sees.
-  bool has_all_input(const shared::ViewStatus& view) const;
-  bool snapshot_sees(FullTransactionId step) const;
+  shared::Lane& lane_of(const shared::View& view) const { return database_->lanes[view.lane]; }
 
-  /// Asks for a step if `ask`, and sleeps until one has passed, or may have. Returns false at the
-  /// deadline, of which zero is none. May raise.
-  bool sleep(TimestampTz deadline, bool ask = true);
+  /// The step has taken in all DDL that this backend can have seen.
+  bool knows_catalogs(const shared::StepRecord& step) const;
+  bool covers_snapshot(const shared::StepRecord& step) const;
+  bool covers_clock(const shared::StepRecord& step) const { return step.clock >= clock_; }
+  /// The last step of all these lanes, if the snapshot can move to it. Otherwise null.
+  const shared::StepRecord* step_to_move_to(shared::LaneSet lanes) const;
+
+  /// The view has had all the input that the snapshot sees.
+  bool has_all_input(const shared::View& view) const;
+  /// Whether the snapshot sees one of the view's steps.
+  bool snapshot_sees(const shared::View& view, FullTransactionId step) const;
+  /// The view was live at that step, given that it is now.
+  bool was_live_at(const shared::View& view, const shared::StepRecord& step) const;
+
+  /// Asks these lanes for a step, a joint one if they are several, and sleeps until some step has
+  /// passed, or may have. Returns false at the deadline, of which zero is none. May raise.
+  bool sleep(TimestampTz deadline, shared::LaneSet lanes);
   void end() const;
 
  private:
   void find_database();
+  bool is_ancient(const shared::View& view, FullTransactionId step) const;
 
   Snapshot snapshot_;
   TimestampTz clock_;

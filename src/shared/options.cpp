@@ -30,13 +30,17 @@ void define_options() {
          0, 10'000, PGC_SIGHUP, GUC_UNIT_MS);
   define("live_views.timeout", "How long one piece of a view's maintenance may take.",
          &options.timeout, 100, INT_MAX / 2, PGC_SIGHUP, GUC_UNIT_MS);
-  define("live_views.memory_limit", "How much operator state a worker keeps in its own memory.",
+  define("live_views.memory_limit",
+         "How much operator state the workers of a database keep in memory.",
          &options.memory_limit_kb, 1024, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB);
   define("live_views.disk_limit",
          "How much more operator state a worker may keep in a temporary file.",
          &options.disk_limit_mb, 0, 1024 * 1024, PGC_SIGHUP, GUC_UNIT_MB);
   define("live_views.max_views", "The most live views that the cluster maintains.",
          &options.max_views, 1, 1'000'000, PGC_POSTMASTER, 0);
+  define("live_views.max_workers",
+         "How many dataflow workers share out the live views of a database.", &options.max_workers,
+         1, kMostWorkers, PGC_POSTMASTER, 0);
   DefineCustomBoolVariable("live_views.keyword", "Teaches the parser the words LIVE VIEW.", nullptr,
                            &options.keyword, options.keyword, PGC_POSTMASTER, 0, nullptr, nullptr,
                            nullptr);

@@ -12,10 +12,13 @@ struct Options {
   int memory_limit_kb = 1024 * 1024;
   int disk_limit_mb = 32 * 1024;
   int max_views = 2048;
+  int max_workers = 1;
   bool keyword = true;
 };
 
 inline Options options;
+
+inline constexpr int kMostWorkers = 16;
 
 /// The worker steps at least this often, so that the slot lets go of the WAL and of dead rows.
 /// Readers take a longer silence to mean that it is stuck.

@@ -26,7 +26,7 @@ bool choose_counters(const Database& database) {
   transaction.raised = {};
   if (any) transaction.raised.add(CounterSet::kCatalog);
   own_writes().for_each([&](std::size_t counter) {
-    if (!database.counters[counter].watched) return;
+    if (database.counters[counter].watchers == 0) return;
     transaction.raised.add(counter);
     any = true;
   });
@@ -34,8 +34,16 @@ bool choose_counters(const Database& database) {
   return any;
 }
 
-void wake_if_idle(Database& database) {
-  if (database.idle && database.idle.exchange(false)) database.wake_dataflow();
+void finish_counting(Database& database, const CounterSet& raised) {
+  LaneSet watchers = 0;
+  raised.for_each([&](std::size_t index) {
+    ++database.counters[index].finished;
+    watchers |= database.counters[index].watchers;
+  });
+  for (Lane& lane : database.lanes) {
+    const bool concerns_it = (watchers & lane.bit()) != 0 || raised.has(CounterSet::kCatalog);
+    if (concerns_it && lane.idle && lane.idle.exchange(false)) lane.wake();
+  }
 }
 
 void begin_commit() {
@@ -79,14 +87,12 @@ void finish_commit(ResourceReleasePhase phase, bool committed, bool /*top_level*
     return;
   }
   if (Database* database = std::exchange(transaction.database, nullptr)) {
-    transaction.raised.for_each([&](std::size_t index) { ++database->counters[index].finished; });
-    wake_if_idle(*database);
+    finish_counting(*database, transaction.raised);
   }
   if (std::exchange(transaction.raised_everywhere, false)) {
-    for (Database& database : databases()) {
-      ++database.counters[CounterSet::kCatalog].finished;
-      wake_if_idle(database);
-    }
+    CounterSet catalog;
+    catalog.add(CounterSet::kCatalog);
+    for (Database& database : databases()) finish_counting(database, catalog);
   }
   if (transaction.launch && committed) request_launch(*transaction.launch);
   transaction.launch.reset();

@@ -1,6 +1,7 @@
 #include "shared/state.hpp"
 
 #include <new>
+#include <utility>
 
 #include "shared/options.hpp"
 
@@ -30,9 +31,13 @@ HTAB* view_table = nullptr;
 /// A database that is maintained takes two processes. The rest are for those that wait for some.
 std::size_t database_count() { return max_worker_processes / 2 + 8; }
 
+std::size_t lane_count() { return options.max_workers + 1; }
+
 std::size_t fixed_size() {
+  constexpr std::size_t kJointRecords = 2;
   return MAXALIGN(sizeof(Launcher)) +
-         database_count() * (sizeof(Database) + StepSnapshot::storage_size());
+         database_count() * (sizeof(Database) + lane_count() * sizeof(Lane) +
+                             (lane_count() + kJointRecords) * StepSnapshot::storage_size());
 }
 
 void request_memory() {
@@ -44,11 +49,22 @@ void request_memory() {
 void initialize_fixed() {
   new (launcher) Launcher();
   char* storage = reinterpret_cast<char*>(database_array + database_count());
+  const auto take = [&](std::size_t size) { return std::exchange(storage, storage + size); };
+  const auto initialize = [&](StepRecord& record) {
+    record.snapshot.initialize(take(StepSnapshot::storage_size()));
+  };
   for (Database& database : databases()) {
     new (&database) Database();
     ConditionVariableInit(&database.stepped);
-    database.step_snapshot.initialize(storage);
-    storage += StepSnapshot::storage_size();
+    initialize(database.joint.under_way);
+    initialize(database.joint.last);
+    database.lanes = {reinterpret_cast<Lane*>(take(lane_count() * sizeof(Lane))), lane_count()};
+    for (Lane& lane : database.lanes) {
+      new (&lane) Lane();
+      lane.database = &database;
+      lane.number = &lane - database.lanes.data();
+      initialize(lane.last_step);
+    }
   }
 }
 
@@ -74,34 +90,7 @@ View* search_views(Oid view, HASHACTION action) {
   return static_cast<View*>(hash_search(view_table, &key, action, nullptr));
 }
 
-void copy_text(std::span<char> target, const char* text) {
-  const int room = static_cast<int>(target.size()) - 1;
-  strlcpy(target.data(), text, pg_mbcliplen(text, static_cast<int>(strlen(text)), room) + 1);
-}
-
 }  // namespace
-
-void Failure::set(int code, const char* text, const char* advice) {
-  sqlstate = code;
-  copy_text(message, text);
-  copy_text(hint, advice);
-}
-
-void Database::wake_dataflow() const {
-  if (Latch* latch = dataflow_latch) SetLatch(latch);
-}
-
-void Database::request_step() {
-  if (!step_wanted.exchange(true)) wake_dataflow();
-}
-
-bool Database::is_quiet(const CounterSet& watched) const {
-  bool quiet = newest_prepared == covered_prepared;
-  watched.for_each([&](std::size_t index) {
-    quiet = quiet && counters[index].begun == counters[index].covered;
-  });
-  return quiet;
-}
 
 const char* phase_name(Phase phase) {
   static constexpr std::array kNames = {"starting", "loading",     "live",  "behind",
@@ -131,7 +120,8 @@ Database* find_database(Oid database) {
 Database* claim_database(Oid database) {
   for (Database& entry : databases()) {
     if (OidIsValid(entry.oid)) continue;
-    entry.has_views = false;
+    for (Lane& lane : entry.lanes) lane.has_views = false;
+    entry.crowded_at = 0;
     entry.failure = {};
     entry.oid = database;
     return &entry;
@@ -144,17 +134,25 @@ View* find_view(Oid view) { return search_views(view, HASH_FIND); }
 View* add_view(Oid view) {
   if (View* existing = find_view(view)) return existing;
   View* added = has_room_for_view() ? search_views(view, HASH_ENTER_NULL) : nullptr;
-  return added == nullptr ? nullptr : new (added) View{{MyDatabaseId, view}, {}, {}, {}};
+  return added == nullptr ? nullptr : new (added) View{{MyDatabaseId, view}, {}, {}, {}, 0, 0};
 }
 
-void remove_view(Oid view) { search_views(view, HASH_REMOVE); }
+void remove_view(const View& view) { hash_search(view_table, &view.key, HASH_REMOVE, nullptr); }
 
-void remove_all_views(Oid database) {
+void for_each_view(Oid database, void (*visit)(View& view, void* argument), void* argument) {
   HASH_SEQ_STATUS scan;
   hash_seq_init(&scan, view_table);
   while (auto* view = static_cast<View*>(hash_seq_search(&scan))) {
-    if (view->key.database == database) hash_search(view_table, &view->key, HASH_REMOVE, nullptr);
+    if (view->key.database == database) visit(*view, argument);
   }
+}
+
+bool is_own_view(Oid view) {
+  LWLockAcquire(state_lock, LW_SHARED);
+  const View* found = find_view(view);
+  const uint8 lane = found == nullptr ? 0 : found->lane;
+  LWLockRelease(state_lock);
+  return lane == own_lane->number;
 }
 
 bool has_room_for_view() { return hash_get_num_entries(view_table) < options.max_views; }

@@ -14,7 +14,10 @@ constexpr int kMaxSubtransactions = 1024;
 std::size_t max_running() { return MaxBackends + max_prepared_xacts; }
 
 /// Each view is written in a subtransaction, and so are the change logs.
-std::size_t max_own() { return 2 * static_cast<std::size_t>(options.max_views) + 8; }
+std::size_t max_own() {
+  return 2 * static_cast<std::size_t>(options.max_views) +
+         8 * static_cast<std::size_t>(options.max_workers);
+}
 
 bool contains(std::span<const TransactionId> list, TransactionId transaction) {
   return std::ranges::find(list, transaction) != list.end();
@@ -74,11 +77,7 @@ void StepSnapshot::initialize(void* storage) {
   own_count_ = 0;
 }
 
-void StepSnapshot::store(const SnapshotData& snapshot, std::span<const TransactionId> own) {
-  if (own.size() > max_own()) {
-    clear();
-    return;
-  }
+void StepSnapshot::store(const SnapshotData& snapshot) {
   snapshot_.xmin = snapshot.xmin;
   snapshot_.xmax = snapshot.xmax;
   snapshot_.xcnt = snapshot.xcnt;
@@ -86,8 +85,18 @@ void StepSnapshot::store(const SnapshotData& snapshot, std::span<const Transacti
   snapshot_.suboverflowed = snapshot.suboverflowed || snapshot.subxcnt > kMaxSubtransactions;
   snapshot_.subxcnt = snapshot_.suboverflowed ? 0 : snapshot.subxcnt;
   std::copy_n(snapshot.subxip, snapshot_.subxcnt, snapshot_.subxip);
-  std::ranges::copy(own, own_);
-  own_count_ = own.size();
+  own_count_ = 0;
+}
+
+void StepSnapshot::add(std::span<const TransactionId> own) {
+  if (own_count_ + own.size() > max_own()) return clear();
+  std::ranges::copy(own, own_ + own_count_);
+  own_count_ += own.size();
+  std::sort(own_, own_ + own_count_, TransactionIdPrecedes);
+}
+
+bool StepSnapshot::includes(TransactionId transaction) const {
+  return sees(snapshot_, transaction) || contains({own_, own_count_}, transaction);
 }
 
 bool StepSnapshot::covers(const SnapshotData& reader) const {

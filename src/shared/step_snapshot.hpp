@@ -13,17 +13,21 @@ bool sees(const SnapshotData& snapshot, TransactionId transaction);
 /// server's accounting of it holds. May raise.
 void advance_snapshot(Snapshot snapshot, const SnapshotData& later);
 
-/// The last step's snapshot plus that step's own transaction, in shared memory. Under it, every
-/// view that is live equals its query.
+/// A step's snapshot plus that step's own transactions, in shared memory. Under it, every view
+/// that was live in the step's lanes equals its query.
 class StepSnapshot {
  public:
   static std::size_t storage_size();
   void initialize(void* storage);
 
-  /// `own` is the step's transaction and its committed children, in order.
-  void store(const SnapshotData& snapshot, std::span<const TransactionId> own);
+  void store(const SnapshotData& snapshot);
+  /// Adds one lane's transaction and its committed children.
+  void add(std::span<const TransactionId> own);
   void clear() { snapshot_.xmax = InvalidTransactionId; }
 
+  /// Without the step's own transactions.
+  const SnapshotData& start() const { return snapshot_; }
+  bool includes(TransactionId transaction) const;
   /// Whether this sees every transaction that `reader` sees.
   bool covers(const SnapshotData& reader) const;
   /// False if too many transactions began during the step for a snapshot to list.

@@ -86,6 +86,11 @@ Publisher::Publisher() : state_(std::make_unique<State>()) {
 
 Publisher::~Publisher() = default;
 
+void Publisher::take_over() {
+  state_->upkeep.search_soon();
+  state_->tidying.repeat_after(0);
+}
+
 bool Publisher::State::log(Oid view, const engine::Delta& changes) {
   const uint64 starts = log_starts();
   if (std::exchange(log_starts_seen, starts) != starts) unlogged.clear();

@@ -14,6 +14,9 @@ class Publisher {
   Publisher();
   ~Publisher();
 
+  /// Another worker has handed views to this one.
+  void take_over();
+
   /// Called in the subtransaction that has just written these net changes to the view, which it
   /// has locked for writing. At most once for each view in a step.
   void record(Relation view, const engine::Delta& changes);

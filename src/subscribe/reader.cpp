@@ -74,8 +74,8 @@ void ask_worker_to_log(Oid view, TimestampTz deadline) {
   LWLockAcquire(shared::lock(), LW_SHARED);
   const shared::Failure failure = database->failure;
   LWLockRelease(shared::lock());
-  if (failure && database->dataflow_pid == 0) shared::raise_failure(failure);
-  database->wake_dataflow();
+  if (failure && database->first_lane().pid == 0) shared::raise_failure(failure);
+  database->wake_lanes();
 }
 
 }  // namespace

@@ -105,7 +105,8 @@ Stream& enter_stream(Oid view) {
 void filter_streams(bool (*keep)(Stream& stream, void* argument), void* argument) {
   LWLockAcquire(table_lock, LW_EXCLUSIVE);
   keep_streams([&](Stream& stream) {
-    return stream.key.database != MyDatabaseId || keep(stream, argument);
+    return stream.key.database != MyDatabaseId || !shared::is_own_view(stream.key.view) ||
+           keep(stream, argument);
   });
   LWLockRelease(table_lock);
 }

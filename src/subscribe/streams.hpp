@@ -55,7 +55,8 @@ void install_streams();
 LWLock* streams_lock();
 /// Needs the lock. Adds the entry if it is missing. May raise.
 Stream& enter_stream(Oid view);
-/// Keeps those of this database's entries for which `keep` returns true. It must not throw.
+/// Of the entries of this worker's views, keeps those for which `keep` returns true. It must not
+/// throw.
 void filter_streams(bool (*keep)(Stream& stream, void* argument), void* argument);
 
 template <class Change>

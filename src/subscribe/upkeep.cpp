@@ -2,6 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "pg/list.hpp"
+#include "shared/state.hpp"
 #include "subscribe/options.hpp"
 #include "subscribe/places.hpp"
 #include "subscribe/streams.hpp"
@@ -47,9 +48,11 @@ long Upkeep::run() {
   if (now_ >= next_search_) find_unknown_logs(log);
   const List* places = trimmed_.empty() ? NIL : all_places();
   for (const auto& [stream, trimmed] : trimmed_) {
+    const Oid view = is_local(stream) ? view_of(stream) : InvalidOid;
+    if (!shared::is_own_view(view)) continue;
     run_again_within(kPauseWithLogs);
     trimmed_now_[stream] = trimmed;
-    if (!is_local(stream) || ConditionalLockRelationOid(view_of(stream), RowExclusiveLock)) {
+    if (!OidIsValid(view) || ConditionalLockRelationOid(view, RowExclusiveLock)) {
       trim(log, stream, places);
     }
   }

@@ -7,7 +7,7 @@
 
 namespace live_views::subscribe {
 
-/// Starts, trims and ends the logs of this database's views, in the worker.
+/// Starts, trims and ends the logs of one dataflow worker's views.
 class Upkeep {
  public:
   /// Runs in a transaction of its own, and waits for no view. Returns the milliseconds until it
@@ -15,6 +15,7 @@ class Upkeep {
   long run();
   /// After that transaction has ended.
   void finish(bool committed);
+  void search_soon() { next_search_ = 0; }
   void note_logged(StreamId stream) { trimmed_.try_emplace(stream); }
 
  private:

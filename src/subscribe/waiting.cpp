@@ -51,7 +51,7 @@ void ask_for_prompt_steps(TimestampTz now, TimestampTz until) {
   TimestampTz previous = database->eager_until;
   while (previous < until && !database->eager_until.compare_exchange_weak(previous, until))
     continue;
-  if (previous < now) database->wake_dataflow();
+  if (previous < now) database->wake_lanes();
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "worker/capture_link.hpp"
 
-#include <map>
-
 #include "pg/background_worker.hpp"
 #include "pg/guard.hpp"
 #include "shared/requirements.hpp"
@@ -25,10 +23,29 @@ void require_attached(shm_mq_result result) {
   if (result != SHM_MQ_SUCCESS) stop_with_capture();
 }
 
+BackgroundWorkerHandle* start_capture(dsm_segment* memory) {
+  BackgroundWorkerHandle* worker =
+      pg::start_worker("capture", UInt32GetDatum(dsm_segment_handle(memory)));
+  if (worker == nullptr) shared::raise_failure(shared::no_free_worker());
+  before_shmem_exit(end_capture, PointerGetDatum(worker));
+  return worker;
+}
+
+void join_capture(shared::Lane& lane, dsm_segment* memory) {
+  lane.new_link = dsm_segment_handle(memory);
+  Latch* latch = lane.database->capture_latch;
+  if (latch == nullptr) stop_with_capture();
+  SetLatch(latch);
+}
+
 template <class Item>
-void append_items(std::vector<Item>& items, const char* bytes, std::size_t size) {
-  const auto* first = reinterpret_cast<const Item*>(bytes);
-  items.insert(items.end(), first, first + size / sizeof(Item));
+std::span<const Item> items_in(std::span<const char> bytes) {
+  return {reinterpret_cast<const Item*>(bytes.data()), bytes.size() / sizeof(Item)};
+}
+
+template <class Item>
+void append_items(std::vector<Item>& items, std::span<const char> bytes) {
+  std::ranges::copy(items_in<Item>(bytes), std::back_inserter(items));
 }
 
 }  // namespace
@@ -38,7 +55,7 @@ void stop_with_capture() {
   proc_exit(0);
 }
 
-CaptureLink::CaptureLink() {
+CaptureLink::CaptureLink(shared::Lane& lane) {
   pg::call([&] {
     dsm_segment* memory = dsm_create(sizeof(capture::Segment), 0);
     dsm_pin_mapping(memory);
@@ -46,10 +63,8 @@ CaptureLink::CaptureLink() {
     segment->database = MyDatabaseId;
     shm_mq* requests = create_queue(segment->requests, shm_mq_set_sender);
     shm_mq* replies = create_queue(segment->replies, shm_mq_set_receiver);
-    BackgroundWorkerHandle* worker =
-        pg::start_worker("capture", UInt32GetDatum(dsm_segment_handle(memory)));
-    if (worker == nullptr) shared::raise_failure(shared::no_free_worker());
-    before_shmem_exit(end_capture, PointerGetDatum(worker));
+    BackgroundWorkerHandle* worker = lane.is_first() ? start_capture(memory) : nullptr;
+    if (!lane.is_first()) join_capture(lane, memory);
     const MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
     requests_ = shm_mq_attach(requests, memory, worker);
     replies_ = shm_mq_attach(replies, memory, worker);
@@ -71,45 +86,35 @@ void CaptureLink::send(capture::Request request) const {
 }
 
 void CaptureLink::receive_until_position() {
+  using capture::Reply;
   for (;;) {
     Size size = 0;
     void* reply = nullptr;
     pg::call([&] { require_attached(shm_mq_receive(replies_, &size, &reply, false)); });
-    const char* items = static_cast<const char*>(reply) + sizeof(capture::Reply);
-    size -= sizeof(capture::Reply);
-    switch (*static_cast<const capture::Reply*>(reply)) {
-      case capture::Reply::position: return;
-      case capture::Reply::invalidations: append_items(invalidations_, items, size); break;
-      case capture::Reply::rows:
-        append_items(runs_, items, size);
-        if (runs_.size() > kMaxRuns) drop_largest_file();
+    const auto items = std::span(static_cast<const char*>(reply), size).subspan(sizeof(Reply));
+    switch (*static_cast<const Reply*>(reply)) {
+      case Reply::position: return;
+      case Reply::invalidations: append_items(backlog_.invalidations, items); break;
+      case Reply::overflows: append_items(backlog_.overflows, items); break;
+      case Reply::rows: backlog_.add(items_in<capture::RowRun>(items));
     }
   }
 }
 
-void CaptureLink::drop_largest_file() {
-  std::map<pg::FileId, std::size_t> counts;
-  for (const capture::RowRun& run : runs_) ++counts[run.file];
-  const pg::FileId largest =
-      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
-  std::erase_if(runs_, [&](const capture::RowRun& run) { return run.file == largest; });
-  overflows_.push_back(largest);
-}
-
 void CaptureLink::take(const SnapshotData& snapshot,
                        const std::function<void(const capture::RowRun&)>& visit) {
-  std::erase_if(invalidations_, [&](capture::Invalidation& invalidation) {
+  std::erase_if(backlog_.invalidations, [&](capture::Invalidation& invalidation) {
     if (!shared::sees(snapshot, invalidation.transaction)) return false;
     pg::call([&] { LocalExecuteInvalidationMessage(&invalidation.message); });
     return true;
   });
-  std::erase_if(runs_, [&](const capture::RowRun& run) {
+  std::erase_if(backlog_.runs, [&](const capture::RowRun& run) {
     if (!shared::sees(snapshot, run.transaction)) return false;
     // A commit from before its table was followed can arrive late. Loads have already seen it.
     if (!shared::sees(previous_.get(), run.transaction)) visit(run);
     return true;
   });
-  if (runs_.empty() && runs_.capacity() > kMaxRuns / 16) runs_ = RowRuns();
+  backlog_.release_spare_memory();
   previous_.assign(snapshot);
 }
 

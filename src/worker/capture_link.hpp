@@ -4,23 +4,23 @@
 #include <utility>
 #include <vector>
 
-#include "capture/protocol.hpp"
+#include "capture/backlog.hpp"
+#include "shared/database.hpp"
 #include "worker/owned_snapshot.hpp"
 
 namespace live_views::worker {
 
 using RowRuns = std::vector<capture::RowRun>;
 
-/// Past this many runs of one table, reading the table again is no slower, and takes no memory.
-inline constexpr std::size_t kMaxRuns = 2'000'000;
+using capture::kMaxRuns;
 
 [[noreturn]] void stop_with_capture();
 
-/// Starts the capture worker, and holds what it has decoded until a snapshot sees it.
+/// Holds what the capture worker has decoded until a snapshot sees it. The first lane starts that.
 class CaptureLink {
  public:
   /// Returns once decoding has started, which waits for the transactions that are running.
-  CaptureLink();
+  explicit CaptureLink(shared::Lane& lane);
 
   /// Each takes effect after what has been decoded so far.
   void watch(pg::FileId file) const { send({capture::Request::Kind::watch, file}); }
@@ -33,19 +33,16 @@ class CaptureLink {
   /// and runs their cache invalidations. Those of the server itself may come a moment later.
   void take(const SnapshotData& snapshot, const std::function<void(const capture::RowRun&)>& visit);
   /// The files whose changes were too many to keep, since the last call.
-  std::vector<pg::FileId> take_overflows() { return std::exchange(overflows_, {}); }
+  std::vector<pg::FileId> take_overflows() { return std::exchange(backlog_.overflows, {}); }
 
  private:
   void send(capture::Request request) const;
   void receive_until_position();
-  void drop_largest_file();
 
   shm_mq_handle* requests_ = nullptr;
   shm_mq_handle* replies_ = nullptr;
   XLogRecPtr position_ = InvalidXLogRecPtr;
-  RowRuns runs_;
-  std::vector<capture::Invalidation> invalidations_;
-  std::vector<pg::FileId> overflows_;
+  capture::Backlog backlog_;
   OwnedSnapshot previous_;
 };
 

@@ -1,4 +1,4 @@
-// The dataflow worker: maintains the views of one database, and ends when there are none.
+// A dataflow worker: maintains the views of one lane, and ends when there are none.
 
 #include "catalog/live_view.hpp"
 #include "pg/background_worker.hpp"
@@ -7,6 +7,7 @@
 #include "shared/own_writes.hpp"
 #include "shared/requirements.hpp"
 #include "worker/explain.hpp"
+#include "worker/stall_watch.hpp"
 #include "worker/stepper.hpp"
 #include "worker/view_access.hpp"
 
@@ -24,33 +25,50 @@ constexpr TimestampTz kLinger = milliseconds(3000);
 /// left to gather.
 class Pacer {
  public:
-  explicit Pacer(shared::Database& database) : database_(database), stepper_(database) {}
+  explicit Pacer(shared::Lane& lane) : lane_(lane), stepper_(lane) {}
 
   void run() {
-    while (!stepper_.views().empty() || GetCurrentTimestamp() < last_had_views_ + kLinger) {
-      database_.idle = false;
-      const bool wanted = database_.step_wanted.exchange(false);
+    while (GetCurrentTimestamp() < last_needed_ + kLinger || !retire()) {
+      lane_.idle = false;
+      const bool wanted = lane_.step_wanted.exchange(false);
       const TimestampTz due = stepper_.step(wanted);
       const TimestampTz now = GetCurrentTimestamp();
-      if (!stepper_.views().empty()) last_had_views_ = now;
+      if (is_needed()) last_needed_ = now;
       // Whoever has just read is likely to write and read again.
       wait_for_work(due, wanted ? now : now + milliseconds(shared::options.step_interval));
     }
   }
 
  private:
+  bool is_needed() const {
+    const auto others = lane_.database->lanes.subspan(1);
+    return !stepper_.views().empty() || lane_.has_moves ||
+           (lane_.is_first() && std::ranges::any_of(others, [](const shared::Lane& lane) {
+              return lane.has_views.load();
+            }));
+  }
+
+  /// Under the lock, no view can be on its way here.
+  bool retire() {
+    LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
+    const bool needed = is_needed();
+    if (!needed) lane_.has_views = false;
+    LWLockRelease(shared::lock());
+    return !needed;
+  }
+
   void wait_for_work(TimestampTz due, TimestampTz end_of_pause) {
     for (;;) {
       const long publisher_wait = do_chores();
-      answer_explain_request(database_, stepper_.views());
-      if (database_.step_wanted) return pg::call(pg::handle_signals);
+      answer_explain_request(lane_, stepper_.views());
+      if (lane_.step_wanted || lane_.has_moves) return pg::call(pg::handle_signals);
 
-      database_.idle = true;
+      lane_.idle = true;
       const TimestampTz now = GetCurrentTimestamp();
       TimestampTz next = due;
       if (stepper_.has_new_commits()) {
-        database_.idle = false;
-        next = std::min(next, now < database_.eager_until ? now : end_of_pause);
+        lane_.idle = false;
+        next = std::min(next, now < lane_.database->eager_until ? now : end_of_pause);
       }
       if (next <= now) return pg::call(pg::handle_signals);
       pg::call([&] {
@@ -68,29 +86,55 @@ class Pacer {
     return stepper_.publisher().between_steps();
   }
 
-  shared::Database& database_;
+  shared::Lane& lane_;
   Stepper stepper_;
-  TimestampTz last_had_views_ = GetCurrentTimestamp();
+  TimestampTz last_needed_ = GetCurrentTimestamp();
 };
 
-/// Readers run the views' queries from here on.
-void withdraw(int /*code*/, Datum argument) {
-  auto& database = *reinterpret_cast<shared::Database*>(DatumGetPointer(argument));
+/// Returns false if the first lane has gone, and with it the capture worker.
+bool enter(shared::Lane& lane) {
+  LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
+  const bool may_run = lane.is_first() || lane.database->first_lane().latch != nullptr;
+  if (may_run) lane.latch = MyLatch;
+  lane.has_moves = !lane.is_first();
+  LWLockRelease(shared::lock());
+  return may_run;
+}
+
+/// Readers run the views' queries from here on. The views wait for the lane's next process, unless
+/// the first lane has gone: the next one places them all anew.
+void withdraw(int /*code*/, Datum /*argument*/) {
+  shared::Lane& lane = *shared::own_lane;
+  shared::Database& database = *lane.database;
   LWLockReleaseAll();
   LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
-  shared::remove_all_views(database.oid);
-  database.step_snapshot.clear();
-  database.dataflow_latch = nullptr;
-  database.needed_xmin = InvalidTransactionId;
-  for (shared::WriteCounter& counter : database.counters) counter.watched = false;
+  lane.latch = nullptr;
+  const bool is_over = database.first_lane().latch == nullptr;
+  shared::for_each_view(database.oid, [&](shared::View& view) {
+    if (database.lanes[view.lane].latch != nullptr) return;
+    view.start_anew();
+    if (is_over) shared::remove_view(view);
+  });
+  if (is_over) {
+    for (shared::Lane& other : database.lanes.subspan(1)) other.has_views = false;
+  }
+  lane.last_step.snapshot.clear();
+  lane.needed_xmin = InvalidTransactionId;
+  lane.busy_since = 0;
+  database.joint.arrived &= ~lane.bit();
+  if ((database.joint.unfinished & lane.bit()) != 0) {
+    database.joint.unfinished = 0;
+    ++database.joint.number;
+  }
+  database.joint.last.lanes = 0;
+  for (shared::WriteCounter& counter : database.counters) counter.watchers &= ~lane.bit();
   LWLockRelease(shared::lock());
-  pg::end_process(database.capture_pid);
+  engine::heap::leave_shared_budget();
+  if (lane.is_first()) database.end_processes();
   ConditionVariableBroadcast(&database.stepped);
 }
 
-void forget_dataflow_process(int /*code*/, Datum database) {
-  reinterpret_cast<shared::Database*>(DatumGetPointer(database))->dataflow_pid = 0;
-}
+void forget_dataflow_process(int /*code*/, Datum /*argument*/) { shared::own_lane->pid = 0; }
 
 void override_settings() {
   constexpr std::array<std::array<const char*, 2>, 9> kSettings = {{
@@ -108,15 +152,16 @@ void override_settings() {
 }
 
 /// Tells the launcher, and those who wait, whether there is work and whether it can be done.
-bool can_start(shared::Database& database) {
+bool can_start(shared::Lane& lane) {
   StartTransactionCommand();
   override_settings();
-  const bool has_views = catalog::list_live_views() != NIL;
+  const bool has_views = lane.is_first() && catalog::list_live_views() != NIL;
   const shared::Failure failure = has_views ? shared::unmet_requirement(1) : shared::Failure{};
   CommitTransactionCommand();
-  database.has_views = has_views;
+  if (!lane.is_first()) return true;
+  lane.has_views = has_views;
   if (failure) halt_all_views(failure);
-  shared::report_failure(database, failure);
+  shared::report_failure(*lane.database, failure);
   return has_views && !failure;
 }
 
@@ -128,25 +173,30 @@ void live_views_dataflow_main(Datum argument) {
   using namespace live_views::worker;
   pg::set_up_signals();
   shared::Database* database = shared::find_database(DatumGetObjectId(argument));
+  if (database == nullptr) return;
+  shared::Lane& lane = database->lanes[static_cast<uint8>(MyBgworkerEntry->bgw_extra[0])];
   pid_t none = 0;
-  if (database == nullptr || !database->dataflow_pid.compare_exchange_strong(none, MyProcPid))
-    return;
-  on_shmem_exit(forget_dataflow_process, PointerGetDatum(database));
+  if (!lane.pid.compare_exchange_strong(none, MyProcPid)) return;
+  shared::own_lane = &lane;
+  on_shmem_exit(forget_dataflow_process, 0);
   BackgroundWorkerInitializeConnectionByOid(database->oid, InvalidOid, 0);
-  if (!can_start(*database)) return;
+  if (!can_start(lane)) return;
 
-  before_shmem_exit(withdraw, PointerGetDatum(database));
-  database->dataflow_latch = MyLatch;
+  before_shmem_exit(withdraw, 0);
+  if (!enter(lane)) return;
   shared::stop_counting_own_commits();
   read::always_read_stored_rows();
   follow_catalog_changes();
-  report_progress_to(*database);
-  engine::interrupt_handler = pg::check_interrupts;
+  StallWatch::install();
+  engine::heap::share_budget(database->memory);
+  engine::interrupt_handler = [] {
+    StallWatch::note_rows();
+    pg::check_interrupts();
+  };
   // It is never destroyed: the end of the process frees more, and faster.
   static Pacer* pacer = nullptr;
   pg::entry([&] {
-    pacer = new Pacer(*database);
+    pacer = new Pacer(lane);
     pacer->run();
   });
-  database->has_views = false;
 }

@@ -68,17 +68,20 @@ void describe(shared::ExplainReply& reply, const Views& views) {
 
 }  // namespace
 
-void answer_explain_request(shared::Database& database, const Views& views) {
-  if (database.explain_request == DSM_HANDLE_INVALID) return;
-  const dsm_handle handle = database.explain_request.exchange(DSM_HANDLE_INVALID);
+void answer_explain_request(shared::Lane& lane, const Views& views) {
+  if (lane.explain_request == DSM_HANDLE_INVALID) return;
+  const dsm_handle handle = lane.explain_request.exchange(DSM_HANDLE_INVALID);
   dsm_segment* segment = pg::call([&] { return dsm_attach(handle); });
   if (segment == nullptr) return;
   auto& reply = *static_cast<shared::ExplainReply*>(dsm_segment_address(segment));
-  describe(reply, views);
-  reply.done = true;
+  // If the view has moved on, the caller asks its new lane.
+  if (shared::is_own_view(reply.view)) {
+    describe(reply, views);
+    reply.done = true;
+  }
   pg::call([&] {
     dsm_detach(segment);
-    ConditionVariableBroadcast(&database.stepped);
+    ConditionVariableBroadcast(&lane.database->stepped);
   });
 }
 

@@ -1,5 +1,5 @@
-// The launcher: keeps a dataflow worker running in each database that has live views. It cannot see
-// into a database, so it finds that out by starting one, which ends at once if there are none.
+// The launcher: keeps the dataflow workers running in each database that has live views. It cannot
+// see into a database, so it finds that out by starting one, which ends at once if there are none.
 
 #include "worker/launcher.hpp"
 
@@ -12,6 +12,7 @@
 #include "pg/list.hpp"
 #include "shared/options.hpp"
 #include "shared/requirements.hpp"
+#include "worker/placement.hpp"
 #include "worker/progress.hpp"
 
 extern "C" {
@@ -90,10 +91,11 @@ class Launcher {
   }
 
   void request(Oid database, bool urgent) {
-    if (shared::find_database(database) != nullptr ||
-        (urgent && shared::claim_database(database) != nullptr)) {
-      supervised_[database].requested = true;
-      supervised_[database].backoff = 0;
+    const shared::Database* entry = shared::find_database(database);
+    if (entry == nullptr && urgent) entry = shared::claim_database(database);
+    if (entry != nullptr) {
+      supervised_[&entry->first_lane()].requested = true;
+      supervised_[&entry->first_lane()].backoff = 0;
     } else if (std::ranges::find(unprobed_, database) == unprobed_.end()) {
       unprobed_.push_back(database);
     }
@@ -111,68 +113,108 @@ class Launcher {
 
   /// Returns whether it is still to be found out if the database has views.
   bool supervise(shared::Database& database) {
-    Supervised& state = supervised_[database.oid];
     const TimestampTz now = GetCurrentTimestamp();
-    if (state.worker != nullptr && pg::has_exited(state.worker)) {
-      pfree(std::exchange(state.worker, nullptr));
+    shared::Lane& first = database.first_lane();
+    bool runs = database.has_processes();
+    for (shared::Lane& lane : database.lanes) {
+      if (is_running(lane, now)) {
+        runs = true;
+      } else if (!lane.is_first() && lane.has_views && first.latch != nullptr) {
+        if (is_due(lane, now) && !start(lane, now)) give_up(lane);
+      }
     }
-    if (state.worker != nullptr || database.dataflow_pid != 0 || database.capture_pid != 0) {
-      end_if_stuck(database, now);
+    Supervised& state = supervised_[&first];
+    if (runs) {
+      if (state.worker == nullptr && first.pid == 0) end_if_stuck(first, now);
       // Only the exit of a worker that this launcher has started sets its latch.
-      if (state.worker == nullptr || !database.has_views) look_again_by(now + milliseconds(20));
-      return !database.has_views && now < state.started + milliseconds(1000);
+      if (state.worker == nullptr || !first.has_views) look_again_by(now + milliseconds(20));
+      return !first.has_views && now < state.started + milliseconds(1000);
     }
-    if (!database.has_views && !state.requested) return release(database);
-    if (now < state.started + state.backoff) {
-      look_again_by(state.started + state.backoff);
-      return false;
-    }
-    return start(database, state, now);
-  }
-
-  bool start(shared::Database& database, Supervised& state, TimestampTz now) {
-    if (!pg::call([&] { return try_to_lock_database(database.oid); })) {
-      look_again_by(now + milliseconds(100));
-      return false;
-    }
+    if (!first.has_views && !state.requested) return release(database);
+    if (!is_due(first, now)) return false;
     if (!list_member_oid(pg::call(connectable_databases), database.oid)) return release(database);
-    const bool ran_long = now > state.started + 2 * kLongestBackoff;
-    state.backoff = std::clamp(ran_long ? 0 : 2 * state.backoff, kShortestBackoff, kLongestBackoff);
-    database.heartbeat = state.started = now;
-    state.worker =
-        pg::call([&] { return pg::start_worker("dataflow", ObjectIdGetDatum(database.oid)); });
-    if (state.worker != nullptr) {
-      state.requested = false;
-      look_again_by(now + milliseconds(20));
-      return !database.has_views;
-    }
+    if (start(first, now)) return !first.has_views;
     pg::call([&] { shared::report_failure(database, shared::no_free_worker()); });
     look_again_by(now + state.backoff);
     return false;
   }
 
+  bool is_running(shared::Lane& lane, TimestampTz now) {
+    Supervised& state = supervised_[&lane];
+    if (state.worker != nullptr && pg::has_exited(state.worker)) {
+      pfree(std::exchange(state.worker, nullptr));
+    }
+    if (state.worker == nullptr && lane.pid == 0) return false;
+    end_if_stuck(lane, now);
+    if (state.worker == nullptr) look_again_by(now + milliseconds(20));
+    return true;
+  }
+
+  bool is_due(const shared::Lane& lane, TimestampTz now) {
+    const Supervised& state = supervised_[&lane];
+    if (now < state.started + state.backoff) {
+      look_again_by(state.started + state.backoff);
+      return false;
+    }
+    const bool is_free = pg::call([&] { return try_to_lock_database(lane.database->oid); });
+    if (!is_free) look_again_by(now + milliseconds(100));
+    return is_free;
+  }
+
+  /// Returns false if no worker process is free.
+  bool start(shared::Lane& lane, TimestampTz now) {
+    Supervised& state = supervised_[&lane];
+    const bool ran_long = now > state.started + 2 * kLongestBackoff;
+    state.backoff = std::clamp(ran_long ? 0 : 2 * state.backoff, kShortestBackoff, kLongestBackoff);
+    lane.heartbeat = state.started = now;
+    state.worker = pg::call([&] {
+      return pg::start_worker("dataflow", ObjectIdGetDatum(lane.database->oid), lane.number);
+    });
+    if (state.worker == nullptr) return false;
+    state.requested = false;
+    look_again_by(now + milliseconds(20));
+    return true;
+  }
+
+  /// Parallel queries take processes for a moment, so it is tried a few times.
+  void give_up(shared::Lane& lane) {
+    constexpr TimestampTz kLastBackoff = milliseconds(500);
+    Supervised& state = supervised_[&lane];
+    look_again_by(state.started + state.backoff);
+    if (state.backoff < kLastBackoff) return;
+    state.backoff = 0;
+    pg::call([&] {
+      ereport(LOG,
+              errmsg("the live views of database %u must do with fewer workers",
+                     Oid{lane.database->oid}),
+              errhint("Raise max_worker_processes."));
+      placement::abandon(lane);
+    });
+  }
+
   bool release(shared::Database& database) {
-    supervised_.erase(database.oid.exchange(InvalidOid));
+    for (const shared::Lane& lane : database.lanes) supervised_.erase(&lane);
+    database.oid = InvalidOid;
     return false;
   }
 
-  /// Its slot holds back vacuum and the WAL until it ends.
-  static void end_if_stuck(shared::Database& database, TimestampTz now) {
-    if (now - database.heartbeat < 2 * milliseconds(std::max(shared::options.timeout, 1000)))
-      return;
-    database.heartbeat = now;
+  /// The slot holds back vacuum and the WAL until it ends.
+  static void end_if_stuck(shared::Lane& lane, TimestampTz now) {
+    if (now - lane.heartbeat < 2 * milliseconds(std::max(shared::options.timeout, 1000))) return;
+    lane.heartbeat = now;
     pg::call([&] {
-      ereport(LOG, errmsg("restarting the live_views workers of database %u", Oid{database.oid}),
+      ereport(LOG,
+              errmsg("restarting the live_views workers of database %u", Oid{lane.database->oid}),
               errdetail("They have made no progress for twice live_views.timeout. As they start, "
                         "they wait for the transactions that are running."));
     });
-    pg::end_process(database.dataflow_pid);
-    pg::end_process(database.capture_pid);
+    if (lane.is_first()) return lane.database->end_processes();
+    pg::end_process(lane.pid);
   }
 
   void look_again_by(TimestampTz time) { next_look_ = std::min(next_look_, time); }
 
-  std::map<Oid, Supervised> supervised_;
+  std::map<const shared::Lane*, Supervised> supervised_;
   std::deque<Oid> unprobed_;
   TimestampTz next_look_ = 0;
 };

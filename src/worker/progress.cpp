@@ -1,6 +1,7 @@
 #include "worker/progress.hpp"
 
 #include "shared/options.hpp"
+#include "worker/stall_watch.hpp"
 
 extern "C" {
 #include "utils/timeout.h"
@@ -11,17 +12,15 @@ namespace {
 
 constexpr int kGrainMilliseconds = 100;
 
-shared::Database* reported_database = nullptr;
 TimestampTz armed_at = 0;
 
 }  // namespace
 
-void report_progress_to(shared::Database& database) { reported_database = &database; }
-
 void note_progress() {
+  StallWatch::note_progress();
   const TimestampTz now = GetCurrentTimestamp();
   if (now - armed_at < milliseconds(kGrainMilliseconds)) return;
-  reported_database->heartbeat = armed_at = now;
+  shared::own_lane->heartbeat = armed_at = now;
   enable_timeout_after(STATEMENT_TIMEOUT, shared::options.timeout + kGrainMilliseconds);
 }
 

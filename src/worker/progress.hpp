@@ -7,7 +7,6 @@
 
 namespace live_views::worker {
 
-void report_progress_to(shared::Database& database);
 /// Starts the timeout anew. Cheap enough to call for each batch of rows.
 void note_progress();
 /// Stops the timeout until the next progress.

@@ -8,7 +8,7 @@ namespace live_views::worker {
 
 /// One transaction of the dataflow worker, which takes the views from one snapshot to the next.
 struct Step {
-  const shared::Database& database;
+  const shared::Lane& lane;
   uint64 number;
   /// The value of now().
   TimestampTz clock;
@@ -31,7 +31,7 @@ struct Step {
 
   /// Loads go on in slices, so that views which are live keep up.
   bool has_time_left() const {
-    return GetCurrentTimestamp() - clock < milliseconds(database.step_wanted ? 2 : 50);
+    return GetCurrentTimestamp() - clock < milliseconds(lane.step_wanted ? 2 : 50);
   }
 };
 

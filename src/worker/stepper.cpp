@@ -7,6 +7,8 @@ namespace live_views::worker {
 namespace {
 
 constexpr TimestampTz kIdleTick = milliseconds(shared::kIdleTickMilliseconds);
+constexpr TimestampTz kShortestPatience = milliseconds(10);
+constexpr TimestampTz kLongestPatience = milliseconds(500);
 
 /// The transaction and its committed children, in order. Empty if it has written nothing.
 std::vector<TransactionId> own_transactions() {
@@ -25,25 +27,15 @@ TimestampTz Stepper::step(bool wanted) {
   note_progress();
   eval::apply_memory_limits();
   read_counters();
-  const TimestampTz previous_clock = std::exchange(clock_, std::max(clock_, GetCurrentTimestamp()));
-  pg::call([&] {
-    SetCurrentStatementStartTimestamp();
-    StartTransactionCommand();
-    pg::set_transaction_clock(clock_);
-  });
-  tables_.forget_ended_writers();
-  const SnapshotData* active = pg::call([] {
-    PushActiveSnapshot(GetTransactionSnapshot());
-    return GetActiveSnapshot();
-  });
+  const TimestampTz previous_clock = clock_;
   // Functions take snapshots of their own, and the commit frees this one.
-  const OwnedSnapshot snapshot(*active);
-  const TransactionId xmin = active->xmin;
+  const OwnedSnapshot snapshot(begin());
+  const TransactionId xmin = snapshot.get().xmin;
 
   catch_up_with_commits();
   tables_.take_changes(snapshot.get());
-  Step step{.database = database_,
-            .number = database_.step + 1,
+  Step step{.lane = lane_,
+            .number = lane_.step + 1,
             .clock = clock_,
             .previous_clock = previous_clock,
             .wanted = wanted,
@@ -62,7 +54,28 @@ TimestampTz Stepper::step(bool wanted) {
   publish(step, snapshot.get(), own);
   publisher_.after_commit();
   views_.clean_up(step);
+  lane_.busy_since = 0;
+  last_duration_ = GetCurrentTimestamp() - clock_;
   return pending_catalog_changes().any() ? clock_ : step.next_due;
+}
+
+/// Starts the transaction, and settles the step's clock and snapshot.
+const SnapshotData& Stepper::begin() {
+  lane_.busy_since = clock_ = std::max(clock_, GetCurrentTimestamp());
+  pg::call([] {
+    SetCurrentStatementStartTimestamp();
+    StartTransactionCommand();
+  });
+  tables_.forget_ended_writers();
+  return *pg::call([&] {
+    PushActiveSnapshot(GetTransactionSnapshot());
+    // The lane with the longest steps is the one that can afford to wait for the others.
+    const TimestampTz patience = std::min(2 * last_duration_, kLongestPatience) + kShortestPatience;
+    joint_.join(GetActiveSnapshot(), clock_, patience);
+    lane_.busy_since = clock_;
+    pg::set_transaction_clock(clock_);
+    return GetActiveSnapshot();
+  });
 }
 
 void Stepper::read_counters() {
@@ -81,9 +94,11 @@ bool Stepper::has_new_commits() const {
 
 /// A commit that the snapshot sees has raised its counters and written its record before that.
 void Stepper::catch_up_with_commits() {
-  if (database_.is_quiet(tables_.counters()) && clock_ < decoded_at_ + kIdleTick) return;
-  const shared::WriteCounter& unflushed = database_.counters[shared::CounterSet::kUnflushed];
-  if (unflushed.begun != unflushed.covered) pg::call([] { XLogFlush(pg::end_of_wal()); });
+  if (lane_.is_quiet(tables_.counters()) && clock_ < decoded_at_ + kIdleTick) return;
+  constexpr std::size_t kUnflushed = shared::CounterSet::kUnflushed;
+  if (database_.counters[kUnflushed].begun != lane_.covered[kUnflushed]) {
+    pg::call([] { XLogFlush(pg::end_of_wal()); });
+  }
   capture_.decode_up_to(GetFlushRecPtr(nullptr));
   decoded_at_ = clock_;
 }
@@ -96,14 +111,19 @@ void Stepper::publish(const Step& step, const SnapshotData& snapshot,
         U64FromFullTransactionId(next) - (XidFromFullTransactionId(next) - snapshot.xmin);
     LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
     views_.publish();
-    for (const auto [counter, finished] : counts_) database_.counters[counter].covered = finished;
-    if (newest_prepared_ < oldest_running) database_.covered_prepared = newest_prepared_;
-    database_.step = step.number;
-    database_.step_clock = step.clock;
-    database_.step_next_xid = next;
-    database_.step_snapshot.store(snapshot, own);
+    for (const auto [counter, finished] : counts_) lane_.covered[counter] = finished;
+    if (newest_prepared_ < oldest_running) lane_.covered_prepared = newest_prepared_;
+    lane_.step = step.number;
+    lane_.step_next_xid = next;
+    shared::StepRecord& record = lane_.last_step;
+    record.lanes = lane_.bit();
+    record.clock = step.clock;
+    record.ddl_commits = lane_.covered[shared::CounterSet::kCatalog];
+    record.snapshot.store(snapshot);
+    record.snapshot.add(own);
+    joint_.finish(own, record.ddl_commits);
     LWLockRelease(shared::lock());
-    database_.needed_xmin = step.needed_xmin;
+    lane_.needed_xmin = step.needed_xmin;
     ConditionVariableBroadcast(&database_.stepped);
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "worker/joint_step.hpp"
 #include "worker/views.hpp"
 
 namespace live_views::worker {
@@ -8,7 +9,7 @@ namespace live_views::worker {
 /// snapshot sees. Commit order in the WAL is not the order in which commits become visible.
 class Stepper {
  public:
-  explicit Stepper(shared::Database& database) : database_(database), tables_(database, capture_) {}
+  explicit Stepper(shared::Lane& lane) : lane_(lane), capture_(lane), tables_(lane, capture_) {}
 
   /// Returns when the next step is due even if nothing commits.
   TimestampTz step(bool wanted);
@@ -25,19 +26,23 @@ class Stepper {
   };
 
   void read_counters();
+  const SnapshotData& begin();
   void catch_up_with_commits();
   void publish(const Step& step, const SnapshotData& snapshot, std::span<const TransactionId> own);
 
-  shared::Database& database_;
+  shared::Lane& lane_;
+  shared::Database& database_ = *lane_.database;
   CaptureLink capture_;
   Tables tables_;
   subscribe::Publisher publisher_;
   Views views_{tables_, publisher_};
+  JointStep joint_;
 
   /// As they were just before the step's snapshot.
   std::vector<Count> counts_;
   uint64 newest_prepared_ = 0;
   TimestampTz clock_ = 0;
+  TimestampTz last_duration_ = 0;
   TimestampTz decoded_at_ = 0;
   TransactionId previous_xmin_ = InvalidTransactionId;
 };

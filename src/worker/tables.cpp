@@ -12,7 +12,7 @@ std::shared_ptr<Table> Tables::follow(Oid oid, pg::FileId file, bool is_live_vie
   auto table = std::make_shared<Table>(Table{oid, file, is_live_view});
   if (!is_live_view) {
     counters_.add(CounterSet::counter_of(oid));
-    database_.counters[CounterSet::counter_of(oid)].watched = true;
+    lane_.database->counters[CounterSet::counter_of(oid)].watchers |= lane_.bit();
     capture_.watch(file);
     find_early_writers(table);
   }
@@ -84,7 +84,7 @@ void Tables::release_unused() {
     return !used;
   });
   counters_.for_each([&](std::size_t counter) {
-    if (!needed.has(counter)) database_.counters[counter].watched = false;
+    if (!needed.has(counter)) lane_.database->counters[counter].watchers &= ~lane_.bit();
   });
   counters_ = needed;
 }

@@ -30,8 +30,7 @@ struct Table {
 /// The tables that some view reads, followed by capture and by the writers' counters.
 class Tables {
  public:
-  Tables(shared::Database& database, CaptureLink& capture)
-      : database_(database), capture_(capture) {}
+  Tables(shared::Lane& lane, CaptureLink& capture) : lane_(lane), capture_(capture) {}
 
   std::shared_ptr<Table> follow(Oid oid, pg::FileId file, bool is_live_view);
   const shared::CounterSet& counters() const { return counters_; }
@@ -49,7 +48,7 @@ class Tables {
  private:
   void find_early_writers(const std::shared_ptr<Table>& table);
 
-  shared::Database& database_;
+  shared::Lane& lane_;
   CaptureLink& capture_;
   boost::unordered_flat_map<pg::FileId, std::shared_ptr<Table>> tables_;
   std::vector<Table*> changed_;

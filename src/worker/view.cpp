@@ -2,6 +2,7 @@
 
 #include "pg/subtransaction.hpp"
 #include "worker/errors.hpp"
+#include "worker/stall_watch.hpp"
 #include "worker/view_access.hpp"
 
 namespace live_views::worker {
@@ -28,13 +29,27 @@ void View::feed_tables(Step& step) {
 void View::finish(Step& step, const std::vector<View*>& inner_views) {
   note_progress();
   const int64 written_before = status_.rows_out;
-  const Phase phase = advance(step, inner_views);
+  Phase phase = advance(step, inner_views);
+  if (phase == Phase::error && was_cancelled_for_stalling()) {
+    is_slow_ = true;
+    phase = Phase::starting;
+    shared::own_lane->announce_moves();
+    pg::call([&] {
+      ereport(LOG,
+              errmsg("moving live view \"%s\" to the worker for slow views", get_rel_name(oid_)));
+    });
+  }
   // Whatever the cause, readers must see the step that has written.
   if (status_.rows_out != written_before) input_at_ = step.number;
   if (retry_at_ != 0) step.step_again_by(retry_at_);
   update_status(step, phase, inner_views);
   const auto has_halted = [](const View* inner) { return inner->notice_.has_halted(); };
   notice_.update(step, status_, error(), std::ranges::any_of(inner_views, has_halted));
+}
+
+bool View::was_cancelled_for_stalling() const {
+  const std::optional<pg::Error>& error = input_error_ ? input_error_ : error_;
+  return StallWatch::has_cancelled() && error && error->sqlstate() == ERRCODE_QUERY_CANCELED;
 }
 
 bool View::depends_only_on_tables() const {

@@ -40,6 +40,9 @@ class View {
   /// It needs no step until the catalogs, its tables or its inner views change.
   bool is_at_rest() const;
   bool is_in_doubt() const { return in_doubt_; }
+  /// It has held up the lane's other views, and is to move to the slow one.
+  bool is_slow() const { return is_slow_; }
+  const Definition* definition() const { return definition_ ? &*definition_ : nullptr; }
   std::span<const std::shared_ptr<Table>> tables() const;
   const Dataflow* dataflow() const { return dataflow_.get(); }
   /// Null unless it has operators.
@@ -67,6 +70,7 @@ class View {
   Phase advance(Step& step, const std::vector<View*>& inner_views);
   std::optional<Phase> advance_dataflow(Step& step);
   Phase give_up_dataflow(Step& step, const pg::Error& reason);
+  bool was_cancelled_for_stalling() const;
   void update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views);
 
   // view_storing.cpp
@@ -113,6 +117,7 @@ class View {
   std::optional<pg::Error> input_error_;
   int timeouts_ = 0;
   bool runs_away_ = false;
+  bool is_slow_ = false;
 
   shared::ViewStatus status_;
   StandbyNotice notice_{oid_};

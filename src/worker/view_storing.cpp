@@ -2,6 +2,7 @@
 
 #include "pg/subtransaction.hpp"
 #include "worker/errors.hpp"
+#include "worker/stall_watch.hpp"
 #include "worker/unlimited_memory.hpp"
 #include "worker/view.hpp"
 #include "worker/view_access.hpp"
@@ -68,6 +69,7 @@ void View::store(Step& step) {
 void View::bridge_load() {
   if (!depends_only_on_tables() || dataflow_->is_loaded()) return;
   const ShortLockWaits short_waits;
+  const StallWatch watch(false);  // This is the quickest way through a huge change.
   bridged_ = !pg::try_in_subtransaction([&] { store_recomputed(); });
   stored_.emplace(oid_);
 }

@@ -2,11 +2,15 @@
 
 #include "catalog/live_view.hpp"
 #include "pg/list.hpp"
+#include "worker/placement.hpp"
+#include "worker/stall_watch.hpp"
 
 namespace live_views::worker {
 
 void Views::advance(Step& step) {
+  StallWatch::reset();
   examine(step);
+  const StallWatch watch(watches_for_stalls());
   for (const Table* table : tables_.changed()) activate_readers_of(table->oid);
   // Those that this adds come later in the order, and so are visited too.
   for (const std::size_t position : active_) activate_readers_of(order_[position].view->oid());
@@ -28,29 +32,64 @@ void Views::activate_readers_of(Oid table) {
 }
 
 void Views::examine(Step& step) {
+  const bool has_moves = take_arrivals();
   if (pending_catalog_changes().any()) {
     const CatalogChanges changes = take_catalog_changes();
-    find_new_views(changes);
+    if (shared::own_lane->is_first()) find_new_views(changes);
     for (std::size_t position = 0; position < order_.size(); ++position) {
       order_[position].view->note_catalog_changes(changes);
       if (order_[position].view->is_in_doubt()) active_.insert(position);
     }
-    if (views_.size() != order_.size()) put_in_order();
   }
+  if (views_.size() != order_.size()) put_in_order();
   bool rebuilt = false;
-  for (const std::size_t position : active_) {
-    rebuilt = order_[position].view->examine(step) || rebuilt;
+  {
+    const StallWatch watch(watches_for_stalls());
+    for (const std::size_t position : active_) {
+      rebuilt = order_[position].view->examine(step) || rebuilt;
+    }
   }
-  if (!rebuilt) return;
+  if (!rebuilt && !has_moves) return;
   std::erase_if(views_, [&](const auto& entry) {
     if (entry.second.is_dropped()) dropped_.push_back(entry.first);
     return entry.second.is_dropped();
   });
+  send_off_leavers();
   put_in_order();
 }
 
+bool Views::watches_for_stalls() const { return views_.size() > 1 && placement::has_slow_lane(); }
+
+/// Returns whether any view may have to move.
+bool Views::take_arrivals() {
+  if (!shared::own_lane->has_moves || !shared::own_lane->has_moves.exchange(false)) return false;
+  for (const Oid view : placement::own_views()) views_.try_emplace(view, view, tables_, publisher_);
+  if (shared::own_lane->is_first()) find_new_views({.relations = {}, .everything = true});
+  publisher_.take_over();
+  return true;
+}
+
+void Views::send_off_leavers() {
+  std::vector<placement::Candidate> candidates;
+  for (const auto& [oid, view] : views_) {
+    const bool is_new = view.definition() != nullptr && unplaced_.erase(oid) != 0;
+    candidates.push_back(
+        {oid, is_new ? &view.definition()->counters() : nullptr, {}, view.is_slow()});
+    for (const auto& table : view.tables()) {
+      if (table->is_live_view) candidates.back().inner_views.push_back(table->oid);
+    }
+  }
+  leavers_ = placement::choose_leavers(candidates);
+  for (const Oid view : leavers_) views_.erase(view);
+  std::erase_if(unplaced_, [&](Oid view) { return !views_.contains(view); });
+}
+
 void Views::find_new_views(const CatalogChanges& changes) {
-  const auto add = [&](Oid view) { views_.try_emplace(view, view, tables_, publisher_); };
+  const auto add = [&](Oid view) {
+    if (views_.contains(view) || !shared::is_own_view(view)) return;
+    views_.try_emplace(view, view, tables_, publisher_);
+    unplaced_.insert(view);
+  };
   if (changes.everything) {
     for (const Oid view : pg::Each<Oid>(pg::call(catalog::list_live_views))) add(view);
   }
@@ -92,8 +131,15 @@ void Views::merge_loaded_views() {
 }
 
 void Views::publish() {
-  for (const Oid view : dropped_) shared::remove_view(view);
+  for (const Oid view : dropped_) {
+    if (const shared::View* found = shared::find_view(view)) shared::remove_view(*found);
+  }
+  // One may have become live again, and been passed over while this lane still had it.
+  if (!dropped_.empty() && !shared::own_lane->is_first()) {
+    shared::own_lane->database->first_lane().announce_moves();
+  }
   dropped_.clear();
+  for (const Oid view : leavers_) placement::hand_over(view);
   for (const std::size_t position : active_) {
     View& view = *order_[position].view;
     if (!view.has_news()) continue;
@@ -110,6 +156,7 @@ void Views::publish() {
 
 void Views::clean_up(const Step& step) {
   tables_.end_step();
+  if (!std::exchange(leavers_, {}).empty()) pg::call([] { shared::request_launch(MyDatabaseId); });
   std::erase_if(active_, [&](std::size_t position) { return order_[position].view->is_at_rest(); });
   if (step.clock < release_tables_at_) return;
   tables_.release_unused();

@@ -7,7 +7,7 @@
 
 namespace live_views::worker {
 
-/// All live views of the database.
+/// The live views of one lane.
 class Views {
  public:
   Views(Tables& tables, subscribe::Publisher& publisher) : tables_(tables), publisher_(publisher) {}
@@ -32,6 +32,9 @@ class Views {
 
   void find_new_views(const CatalogChanges& changes);
   void examine(Step& step);
+  bool watches_for_stalls() const;
+  bool take_arrivals();
+  void send_off_leavers();
   void put_in_order();
   void activate_readers_of(Oid table);
   void merge_loaded_views();
@@ -46,6 +49,9 @@ class Views {
   std::multimap<Oid, std::size_t> readers_;
   std::set<std::size_t> active_;
   std::vector<Oid> dropped_;
+  /// Found in the catalogs, and not yet given a lane.
+  std::set<Oid> unplaced_;
+  std::vector<Oid> leavers_;
   View never_live_{InvalidOid, tables_, publisher_};
   TimestampTz release_tables_at_ = 0;
 };
