@@ -3,6 +3,7 @@
 #include "pg/background_worker.hpp"
 #include "pg/guard.hpp"
 #include "shared/requirements.hpp"
+#include "worker/progress.hpp"
 
 namespace live_views::worker {
 namespace {
@@ -91,6 +92,7 @@ void CaptureLink::receive_until_position() {
     Size size = 0;
     void* reply = nullptr;
     pg::call([&] { require_attached(shm_mq_receive(replies_, &size, &reply, false)); });
+    note_progress();
     const auto items = std::span(static_cast<const char*>(reply), size).subspan(sizeof(Reply));
     switch (*static_cast<const Reply*>(reply)) {
       case Reply::position: return;

@@ -7,7 +7,6 @@
 #include "shared/own_writes.hpp"
 #include "shared/requirements.hpp"
 #include "worker/explain.hpp"
-#include "worker/stall_watch.hpp"
 #include "worker/stepper.hpp"
 #include "worker/view_access.hpp"
 
@@ -187,10 +186,10 @@ void live_views_dataflow_main(Datum argument) {
   shared::stop_counting_own_commits();
   read::always_read_stored_rows();
   follow_catalog_changes();
-  StallWatch::install();
+  install_watchdog();
   engine::heap::share_budget(database->memory);
   engine::interrupt_handler = [] {
-    StallWatch::note_rows();
+    note_rows();
     pg::check_interrupts();
   };
   // It is never destroyed: the end of the process frees more, and faster.

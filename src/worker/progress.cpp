@@ -1,7 +1,6 @@
 #include "worker/progress.hpp"
 
 #include "shared/options.hpp"
-#include "worker/stall_watch.hpp"
 
 extern "C" {
 #include "utils/timeout.h"
@@ -10,23 +9,61 @@ extern "C" {
 namespace live_views::worker {
 namespace {
 
-constexpr int kGrainMilliseconds = 100;
+// Ticks are counted, and not the time, so that a process that was not running is not to blame.
+constexpr int kTickMilliseconds = 100;
+constexpr int kStallWithoutRows = 1000;
+constexpr int kStallWithRows = 10'000;
 
-TimestampTz armed_at = 0;
+TimeoutId ticker;
+bool is_ticking = false;
+std::atomic<bool> watches_stalls = false;
+std::atomic<bool> has_stalled = false;
+std::atomic<int> since_rows = 0;
+std::atomic<int> since_progress = 0;
+
+/// Runs in a signal handler.
+void tick() {
+  const bool rows_stall = (since_rows += kTickMilliseconds) > kStallWithoutRows;
+  const int waited = since_progress += kTickMilliseconds;
+  const bool stalls = watches_stalls && (rows_stall || waited > kStallWithRows);
+  // Views work in subtransactions. An error anywhere else would end the process.
+  if ((!stalls && waited <= shared::options.timeout) || !IsSubTransaction()) return;
+  since_rows = since_progress = 0;
+  if (stalls) has_stalled = true;
+  QueryCancelPending = true;
+  InterruptPending = true;
+}
 
 }  // namespace
 
+void install_watchdog() { ticker = RegisterTimeout(USER_TIMEOUT, tick); }
+
 void note_progress() {
-  StallWatch::note_progress();
-  const TimestampTz now = GetCurrentTimestamp();
-  if (now - armed_at < milliseconds(kGrainMilliseconds)) return;
-  shared::own_lane->heartbeat = armed_at = now;
-  enable_timeout_after(STATEMENT_TIMEOUT, shared::options.timeout + kGrainMilliseconds);
+  since_rows = since_progress = 0;
+  // The slow work has ended by itself, and what follows is not to blame.
+  QueryCancelPending = false;
+  const TimestampTz now = shared::own_lane->heartbeat = GetCurrentTimestamp();
+  if (is_ticking) return;
+  enable_timeout_every(ticker, now + milliseconds(kTickMilliseconds), kTickMilliseconds);
+  is_ticking = true;
 }
 
+void note_rows() { since_rows.store(0, std::memory_order_relaxed); }
+
 void note_waiting() {
-  disable_timeout(STATEMENT_TIMEOUT, false);
-  armed_at = 0;
+  disable_timeout(ticker, false);
+  is_ticking = false;
 }
+
+StallWatch::StallWatch(bool on) : was_on_(watches_stalls.exchange(on)) { note_progress(); }
+
+StallWatch::~StallWatch() {
+  note_progress();
+  watches_stalls = was_on_;
+}
+
+bool StallWatch::has_cancelled() { return has_stalled; }
+
+void StallWatch::forget() { has_stalled = false; }
 
 }  // namespace live_views::worker

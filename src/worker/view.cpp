@@ -2,7 +2,6 @@
 
 #include "pg/subtransaction.hpp"
 #include "worker/errors.hpp"
-#include "worker/stall_watch.hpp"
 #include "worker/view_access.hpp"
 
 namespace live_views::worker {

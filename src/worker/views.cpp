@@ -3,12 +3,11 @@
 #include "catalog/live_view.hpp"
 #include "pg/list.hpp"
 #include "worker/placement.hpp"
-#include "worker/stall_watch.hpp"
 
 namespace live_views::worker {
 
 void Views::advance(Step& step) {
-  StallWatch::reset();
+  StallWatch::forget();
   examine(step);
   const StallWatch watch(watches_for_stalls());
   for (const Table* table : tables_.changed()) activate_readers_of(table->oid);
