@@ -21,6 +21,15 @@ BACKLOGS = {
                                       " INSERT INTO moves VALUES (i, i % 100, i); COMMIT;"
                                       " END LOOP; END $$"),
 }
+GROUPS = ["east", "west"]
+HEAVY_GROUP = """
+CREATE TABLE {0}_users AS SELECT id, md5(id::text) AS name FROM generate_series(1, 100000) id;
+CREATE TABLE {0}_visits (visitor int, page text, seconds numeric) WITH (autovacuum_enabled = off);
+CREATE LIVE VIEW {0}_report AS
+  SELECT left(name, 2), count(DISTINCT lower(page)), max(seconds), sum(round(seconds / 60, 2))
+  FROM {0}_visits JOIN {0}_users ON id = visitor GROUP BY 1"""
+HEAVY_BACKLOG = """INSERT INTO {0}_visits SELECT 1 + i % 100000, '/Page/' || i % 997, i % 601
+                   FROM generate_series(1, 1000000) i"""
 # With a publication that is empty, the server's own plugin decodes everything and sends nothing.
 DECODE = """SELECT count(*) FROM pg_logical_slot_get_binary_changes(
               'alone', NULL, NULL, 'proto_version', '1', 'publication_names', 'nothing')"""
@@ -39,6 +48,35 @@ def drain(db: Database) -> None:
         print(f"draining {name}: {live:,.0f} rows/s, decoding alone {alone:,.0f}:"
               f" {live / alone:.2f}")
     require_right_rows(db)
+
+
+def drain_two_groups(installation: Installation, workers: int) -> tuple[float, float]:
+    """The seconds to drain a backlog for two independent views, and to load them."""
+    with temporary_server({"live_views.max_workers": workers}, installation) as server, \
+            temporary_database(server) as db:
+        for group in GROUPS:
+            db.execute(HEAVY_GROUP.format(group))
+            db.wait(f"{group}_report")
+        drains = []
+        for _ in range(3):
+            with db.stopped_worker("capture"):
+                for group in GROUPS:
+                    db.execute(HEAVY_BACKLOG.format(group))
+                db.execute("CHECKPOINT")
+            drains.append(seconds_until_fresh(db, lambda: None))
+        server.stop()
+        server.start()
+        db.reconnect()
+        load = seconds_until_fresh(db, lambda: None)
+        require_right_rows(db)
+        return statistics.median(drains), load
+
+
+def cores(installation: Installation) -> None:
+    one, two = (drain_two_groups(installation, workers) for workers in (1, 2))
+    for name, alone, together in zip(("draining", "loading"), one, two):
+        print(f"{name} two independent groups: {alone:.2f} s with one worker,"
+              f" {together:.2f} s with two: {alone / together:.2f} times as fast")
 
 
 def idle(db: Database) -> None:
@@ -89,7 +127,7 @@ def main() -> None:
     with temporary_installation() as installation:
         parts: dict[str, Callable[[Database], None]] = {
             "drain": drain, "idle": idle, "many": many_views,
-            "tax": lambda db: tax(db, installation)}
+            "cores": lambda _: cores(installation), "tax": lambda db: tax(db, installation)}
         parser = argparse.ArgumentParser(description=__doc__)
         parser.add_argument("--only", choices=parts)
         only = parser.parse_args().only

@@ -29,6 +29,7 @@ CREATE TABLE small_entries PARTITION OF entries FOR VALUES IN (0);
 CREATE TABLE large_entries PARTITION OF entries FOR VALUES IN (1);
 CREATE TABLE archive PARTITION OF entries FOR VALUES IN (2);
 CREATE INDEX ON entries (account);
+CREATE TABLE loans AS SELECT id, 0 AS amount FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO checking SELECT id, id % 7, 1000 FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO savings SELECT id, 1000 FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO entries SELECT id % 3, id, id, 'first' FROM generate_series(1, {ACCOUNTS}) AS id;
@@ -44,7 +45,11 @@ VIEWS = {
                    LEFT JOIN entries ON account = id GROUP BY 1, 2""",
     "ranks": "SELECT id, rank() OVER (PARTITION BY branch ORDER BY balance) FROM checking",
     "recomputed": "SELECT savers()",
+    "balance": "SELECT sum(amount) FROM loans",
 }
+
+# These two share no table, and so have different workers.
+ACROSS_WORKERS = "SELECT (SELECT sum(sum) FROM branches) - (TABLE balance)"
 
 # Each inner list runs in order, and may be cut short by a kill at any point.
 DDL = [
@@ -56,7 +61,8 @@ DDL = [
     ["REFRESH LIVE VIEW wealth"], ["REFRESH LIVE VIEW branches"],
     [f"CREATE OR REPLACE LIVE VIEW wealth AS {VIEWS['wealth']}"],
     ["CREATE LIVE VIEW IF NOT EXISTS passing AS SELECT max(amount) FROM entries"],
-    ["DROP LIVE VIEW IF EXISTS passing"],
+    ["DROP LIVE VIEW IF EXISTS passing"], ["VACUUM FULL loans"],
+    [f"CREATE LIVE VIEW IF NOT EXISTS uniting AS {ACROSS_WORKERS}", "DROP LIVE VIEW uniting"],
     ["""ALTER TABLE entries DETACH PARTITION archive; UPDATE archive SET amount = amount + 1;
         ALTER TABLE entries ATTACH PARTITION archive FOR VALUES IN (2)"""],
 ]
@@ -81,8 +87,9 @@ def write(session, rng):
         INSERT INTO entries VALUES ({int(abs(amount) > 25)}, {source}, {amount}, 'to {target}');
         SAVEPOINT s; DELETE FROM checking WHERE id = {source}; ROLLBACK TO s""")
     ending = "ROLLBACK" if rng.random() < 0.05 else "COMMIT"
-    session.execute(
-        f"UPDATE savings SET balance = balance + {amount} WHERE id = {target}; {ending}")
+    session.execute(f"""
+        UPDATE loans SET amount = amount - {amount} WHERE id = {source};
+        UPDATE savings SET balance = balance + {amount} WHERE id = {target}; {ending}""")
 
 
 def read(session, rng):
@@ -90,11 +97,13 @@ def read(session, rng):
     isolation = rng.choice(["READ COMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
     session.execute(f"BEGIN ISOLATION LEVEL {isolation}")
     if isolation != "READ COMMITTED":  # A table that is rewritten after a snapshot looks empty.
-        session.execute("LOCK checking, entries, savings IN ACCESS SHARE MODE")
+        session.execute("LOCK checking, entries, loans, savings IN ACCESS SHARE MODE")
     difference = session.rows(
         f"(TABLE {view} EXCEPT ALL ({query})) UNION ALL (({query}) EXCEPT ALL TABLE {view})")
+    total = session.value(ACROSS_WORKERS)
     session.execute("COMMIT")
     assert difference == [], f"{view} under {isolation}: {difference[:5]}"
+    assert total == TOTAL // 2, f"views at different states under {isolation}"
 
 
 def verify(session, rng):
@@ -140,7 +149,7 @@ def kill(db, rng):
                        " AND coalesce(datname, %s) = %s", [victim, db.name, db.name])
         restarts = db.server.log.text().count("reinitializing")
         try:
-            os.kill(pids[0][0], number)
+            os.kill(rng.choice(pids)[0], number)
         except (IndexError, ProcessLookupError):
             return False
         if number == signal.SIGKILL:
@@ -159,7 +168,8 @@ def measure(db):
     wal, views = db.rows("""
         SELECT (SELECT max(pg_current_wal_lsn() - restart_lsn) FROM pg_replication_slots),
                (SELECT sum(pg_total_relation_size(view)) FROM live_views.status)""")[0]
-    memory = sum(private_memory(db.worker(kind)) for kind in ("capture", "dataflow"))
+    workers = db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'live_views%'")
+    memory = sum(private_memory(pid) for pid, in workers)
     return {"workers' memory": memory, "WAL held": int(wal), "size of the views": int(views)}
 
 
@@ -213,7 +223,8 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    settings = {**TEST_SETTINGS, "statement_timeout": "120s", "autovacuum_naptime": "5s"}
+    settings = {**TEST_SETTINGS, "statement_timeout": "120s", "autovacuum_naptime": "5s",
+                "live_views.max_workers": 2}
     with temporary_server(settings) as server, temporary_database(server) as db:
         try:
             soak(db, 60 * options.minutes, options.kills, random.Random(options.seed))

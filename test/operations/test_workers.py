@@ -13,6 +13,7 @@ SEVERAL = {"live_views.max_workers": 3}
 POTS = ["a", "b", "c"]
 TOTAL = 3 * 50 * 100
 SUM_OF_VIEWS = "SELECT (TABLE a_total) + (TABLE b_total) + (TABLE c_total)"
+SUM_WITH_TABLE = "SELECT (TABLE a_total) + (SELECT sum(n) FROM b) + (TABLE c_total)"
 
 SPIN = """
 CREATE TABLE t AS SELECT 0 AS n;
@@ -76,7 +77,7 @@ def test_a_statement_sees_the_views_of_all_workers_at_one_state(private_db, isol
         with db.setting("default_transaction_isolation", isolation):
             while writers.commits < 3000:
                 assert db.value(SUM_OF_VIEWS) == TOTAL
-                assert db.value(SUM_OF_VIEWS.replace("TABLE b_total", "SELECT sum(n) FROM b")) == TOTAL
+                assert db.value(SUM_WITH_TABLE) == TOTAL
     assert fallback_reads(db) == 0
     assert_pots_right(db)
 
