@@ -42,6 +42,16 @@ def db(shared_server):
 
 
 @pytest.fixture
+def since(db):
+    """Skips the test on a server that lacks a feature: since(17)."""
+    def require(major):
+        if db.connection.info.server_version < major * 10000:
+            pytest.skip(f"this came with PostgreSQL {major}")
+
+    return require
+
+
+@pytest.fixture
 def assert_stored_equals_query(db):
     return db.assert_stored_equals_query
 

@@ -47,6 +47,10 @@ bool walk_children(Node* node, Visit& visit, int query_flags = 0) {
   if (const auto* branch = NODE_AS(CaseWhen, node)) {
     return visit(as_node(branch->expr)) || visit(as_node(branch->result));
   }
+#if PG_VERSION_NUM >= 160000
+  // The mutator stops at these too.
+  if (IsA(node, JsonFormat) || IsA(node, JsonReturning)) return false;
+#endif
   return expression_tree_walker(node, (tree_callback<bool, Visit>()), &visit);
 }
 

@@ -52,6 +52,15 @@ inline bool is_json_query([[maybe_unused]] const Node* node) {
 #endif
 }
 
+/// Whether this is JSON_OBJECT or one of its kind.
+inline bool is_json_constructor([[maybe_unused]] const Node* node) {
+#if PG_VERSION_NUM >= 160000
+  return IsA(node, JsonConstructorExpr);
+#else
+  return false;
+#endif
+}
+
 /// The type that a join has once its inputs change places, if it is one that keeps inner rows.
 /// Otherwise its own.
 inline JoinType unmirrored(JoinType type) {

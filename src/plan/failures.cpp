@@ -3,6 +3,8 @@
 #include <array>
 #include <string_view>
 
+#include "pg/plans.hpp"
+
 namespace live_views::plan {
 namespace {
 
@@ -32,7 +34,8 @@ bool is_fallible(Node* node) {
   if (const auto* call = NODE_AS(OpExpr, node))
     return !is_harmless_operator(call->opno, call->args);
   if (const auto* cast = NODE_AS(CoerceViaIO, node)) return cast->resulttype != TEXTOID;
-  return IsA(node, CoerceToDomain) || IsA(node, XmlExpr);
+  return IsA(node, CoerceToDomain) || IsA(node, XmlExpr) || pg::is_json_query(node) ||
+         pg::is_json_constructor(node);
 }
 
 }  // namespace
