@@ -208,6 +208,7 @@ def test_range_types_join_without_a_scan(db, kind, element):
     ("WITH RECURSIVE r(n) AS (SELECT max(id) FROM t UNION ALL SELECT n + 1 FROM r)"
      " SELECT n FROM r LIMIT 3", "over a recursive query"),
     ("SELECT id, height(id) FROM t", "function height"),
+    ("SELECT make_time(b, 0, 0)::timetz AT TIME ZONE 'Europe/Paris' FROM t", "function timezone"),
     ("SELECT others(rank() OVER (ORDER BY id)) FROM t", "function others"),
     ("SELECT words, count(*) FROM u GROUP BY words", "no hash function"),
     ("SELECT DISTINCT ARRAY[a::money] FROM u", "no hash function"),

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
@@ -115,6 +116,34 @@ void add_stable_builtin(Inputs& inputs, const FormData_pg_proc& function, Place 
     refuse_function(function.oid, "", kUnseenChange,
                     name == "statement_timestamp" ? "Use now() instead." : nullptr);
   }
+}
+
+bool keeps_its_offset(const pg_tz* zone) {
+  const pg_time_t yesterday = timestamptz_to_time_t(GetCurrentTimestamp()) - SECS_PER_DAY;
+  pg_time_t change = 0;
+  long offset = 0;
+  int is_summer = 0;
+  return pg_next_dst_boundary(&yesterday, &offset, &is_summer, &change, &offset, &is_summer,
+                              zone) == 0;
+}
+
+/// A time without a date is placed in a zone by the offset that the zone has today.
+void add_offset_of_today(Inputs& inputs, const FormData_pg_proc& function, const FuncExpr& call,
+                         Place place) {
+  const bool is_cast = function.oid == F_TIMETZ_TIME;
+  const bool moves_time =
+      function.prorettype == TIMETZOID && strcmp(NameStr(function.proname), "timezone") == 0;
+  // A reading of the clock is computed again at every tick anyway.
+  if ((!is_cast && !moves_time) || IsA(llast(call.args), SQLValueFunction)) return;
+  const pg_tz* zone = session_timezone;
+  if (list_length(call.args) == 2) {
+    const auto* name = NODE_AS(Const, linitial(call.args));
+    const bool is_known = name != nullptr && !name->constisnull;
+    zone = is_known ? pg_tzset(TextDatumGetCString(name->constvalue)) : nullptr;
+  }
+  if (zone != nullptr && keeps_its_offset(zone)) return;
+  if (place.function == nullptr) place.function = pstrdup(NameStr(function.proname));
+  add_clock(inputs, place);
 }
 
 char* text_field(HeapTuple function, AttrNumber field) {
@@ -296,6 +325,10 @@ void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
     add_user_function(inputs, row, call, place);
   } else if (form.provolatile == PROVOLATILE_STABLE) {
     add_stable_builtin(inputs, form, place);
+    if (const auto* direct = NODE_AS(FuncExpr, call)) {
+      add_validated_type(inputs, row, *direct, place);
+      add_offset_of_today(inputs, form, *direct, place);
+    }
   }
   ReleaseSysCache(row);
 }

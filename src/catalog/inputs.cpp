@@ -2,12 +2,14 @@
 
 #include "catalog/function_inputs.hpp"
 #include "catalog/live_view.hpp"
+#include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
 #include "catalog/relation_inputs.hpp"
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
+#include "pg/plans.hpp"
 
 extern "C" {
 #include "common/hashfn.h"
@@ -61,6 +63,7 @@ struct InputFinder {
       add_value_function(inputs, *value, place);
     }
     if (introduces_type(node)) add_type(inputs, exprType(node));
+    if (pg::is_json_query(node)) add_parsed_type(inputs, exprType(node), place);
     call = node;
     check_functions_in_node(
         node,

@@ -1,5 +1,6 @@
 #include "catalog/relation_inputs.hpp"
 
+#include "catalog/function_inputs.hpp"
 #include "catalog/live_view.hpp"
 #include "catalog/refusal.hpp"
 #include "catalog/saved_settings.hpp"
@@ -57,9 +58,19 @@ void mix_constraints(Inputs& inputs, Relation relation) {
   for (int index = 0; index < constraints->num_check; ++index) {
     inputs.mix_text(constraints->check[index].ccbin);
   }
-  for (int index = 0; index < constraints->num_defval; ++index) {
-    const AttrDefault& value = constraints->defval[index];
-    if (TupleDescAttr(columns, value.adnum - 1)->attgenerated != '\0') inputs.mix_text(value.adbin);
+}
+
+/// The planner puts these expressions in place of their columns, in the table's children too.
+void add_virtual_columns(Inputs& inputs, Oid table) {
+  Relation relation = relation_open(table, NoLock);
+  TupleDesc columns = CreateTupleDescCopyConstr(RelationGetDescr(relation));
+  relation_close(relation, NoLock);
+  for (int index = 0; columns->constr != nullptr && index < columns->constr->num_defval; ++index) {
+    const AttrDefault& value = columns->constr->defval[index];
+    const char kind = TupleDescAttr(columns, value.adnum - 1)->attgenerated;
+    if (kind == '\0' || kind == ATTRIBUTE_GENERATED_STORED) continue;
+    inputs.mix(value.adnum);
+    add_tree(inputs, static_cast<Node*>(stringToNode(value.adbin)), {});
   }
 }
 
@@ -102,15 +113,6 @@ void add_fields(Inputs& inputs, Oid type) {
     if (row == nullptr) elog(ERROR, "cache lookup failed for a field of type %u", type);
     inputs.mix(HeapTupleHeaderGetRawXmin(row->t_data));
     ReleaseSysCache(row);
-    add_type(inputs, field->atttypid);
-  }
-}
-
-void mix_domain_constraints(Inputs& inputs, Oid type) {
-  auto* reference = static_cast<DomainConstraintRef*>(palloc0(sizeof(DomainConstraintRef)));
-  InitDomainConstraintRef(type, reference, CurrentMemoryContext, false);
-  for (const auto* constraint : pg::Each<DomainConstraintState>(reference->constraints)) {
-    inputs.mix_text(nodeToString(constraint->check_expr));
   }
 }
 
@@ -128,23 +130,43 @@ void add_relation(Inputs& inputs, const RangeTblEntry& entry) {
     add_one_relation(inputs, member);
     if (is_partition) std::swap(inputs.shape, inputs.partitions);
   }
+  add_virtual_columns(inputs, entry.relid);
 }
 
 void add_type(Inputs& inputs, Oid type) {
   if (type < FirstNormalObjectId || list_member_oid(inputs.types, type)) return;
   check_stack_depth();
   inputs.types = lappend_oid(inputs.types, type);
-  switch (get_typtype(type)) {
-    case TYPTYPE_ENUM: mix_enum_labels(inputs, type); break;
-    case TYPTYPE_COMPOSITE: add_fields(inputs, type); break;
-    case TYPTYPE_DOMAIN:
-      mix_domain_constraints(inputs, type);
-      add_type(inputs, getBaseType(type));
-      break;
-    case TYPTYPE_RANGE: add_type(inputs, get_range_subtype(type)); break;
-    case TYPTYPE_MULTIRANGE: add_type(inputs, get_multirange_range(type)); break;
-    default: add_type(inputs, get_element_type(type));
+  if (get_typtype(type) == TYPTYPE_ENUM) mix_enum_labels(inputs, type);
+  if (get_typtype(type) == TYPTYPE_COMPOSITE) add_fields(inputs, type);
+  for (const auto* constraint : pg::Each<DomainConstraintState>(domain_constraints(type))) {
+    inputs.mix_text(nodeToString(constraint->check_expr));
   }
+  for (const Oid part : pg::Each<Oid>(part_types(type))) add_type(inputs, part);
+}
+
+List* part_types(Oid type) {
+  switch (get_typtype(type)) {
+    case TYPTYPE_DOMAIN: return list_make1_oid(getBaseType(type));
+    case TYPTYPE_RANGE: return list_make1_oid(get_range_subtype(type));
+    case TYPTYPE_MULTIRANGE: return list_make1_oid(get_multirange_range(type));
+    case TYPTYPE_COMPOSITE: break;
+    default: return type_is_array(type) ? list_make1_oid(get_element_type(type)) : NIL;
+  }
+  List* parts = NIL;
+  TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+  for (int index = 0; index < fields->natts; ++index) {
+    const FormData_pg_attribute* field = TupleDescAttr(fields, index);
+    if (!field->attisdropped) parts = list_append_unique_oid(parts, field->atttypid);
+  }
+  return parts;
+}
+
+List* domain_constraints(Oid type) {
+  if (get_typtype(type) != TYPTYPE_DOMAIN) return NIL;
+  auto* reference = static_cast<DomainConstraintRef*>(palloc0(sizeof(DomainConstraintRef)));
+  InitDomainConstraintRef(type, reference, CurrentMemoryContext, false);
+  return reference->constraints;
 }
 
 }  // namespace live_views::catalog

@@ -164,11 +164,9 @@ def test_changed_types(db):
         "DELETE FROM t WHERE s = 'large'")
 
 
-def test_changed_generation_expressions(db):
-    version = db.connection.info.server_version
-    if version < 170000:
-        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
-    kind = "VIRTUAL" if version >= 180000 else "STORED"
+@pytest.mark.parametrize("version, kind", [(17, "STORED"), (18, "VIRTUAL")])
+def test_changed_generation_expressions(db, since, version, kind):
+    since(version)
     follow(
         db, f"""CREATE TABLE t (n int, g int GENERATED ALWAYS AS (n * 2) {kind});
                 INSERT INTO t VALUES (1), (2)""",
@@ -176,6 +174,58 @@ def test_changed_generation_expressions(db):
         "UPDATE t SET n = n + 1",
         "ALTER TABLE t ALTER g SET EXPRESSION AS (n * 3)",
         "UPDATE t SET n = n + 1")
+
+
+def test_a_virtual_column_follows_its_text_search_configuration(db, since):
+    since(18)
+    follow(
+        db, """CREATE TEXT SEARCH CONFIGURATION own (COPY = english);
+               CREATE TABLE t (s text, words tsvector GENERATED ALWAYS AS (to_tsvector('own', s)));
+               INSERT INTO t VALUES ('running dogs')""",
+        "SELECT words FROM t",
+        "ALTER TEXT SEARCH CONFIGURATION own ALTER MAPPING FOR asciiword WITH simple")
+
+
+@pytest.mark.parametrize("version, is_valid", [
+    (16, "pg_input_is_valid(s, 'public.{}')"),
+    (16, "(pg_input_error_info(type_name => 'public.{}[]', value => ARRAY[s]::text)) IS NULL"),
+    (17, "JSON_VALUE(to_jsonb(s), '$' RETURNING {}) IS NULL"),
+    (17, "(SELECT count(x) FROM JSON_TABLE(to_jsonb(s), '$' COLUMNS (x {} PATH '$')))"),
+    (17, "jsonb_populate_record_valid(NULL::holder, jsonb_build_object('{}', s))")])
+def test_types_that_a_query_only_parses(db, since, version, is_valid):
+    since(version)
+    function = """CREATE OR REPLACE FUNCTION fits(s text) RETURNS bool IMMUTABLE LANGUAGE plpgsql
+                  AS 'BEGIN RETURN length(s) < {}; END'"""
+    follow(
+        db, f"""CREATE TYPE size AS ENUM ('small'); {function.format(3)};
+                CREATE DOMAIN label AS text CHECK (fits(VALUE));
+                CREATE TYPE holder AS (size size, label label);
+                CREATE TABLE t (s text); INSERT INTO t VALUES ('small'), ('large'), ('enormous')""",
+        f"SELECT s, {is_valid.format('size')} AS size, {is_valid.format('label')} AS label FROM t",
+        "ALTER TYPE size ADD VALUE 'large'",
+        function.format(6),
+        "ALTER DOMAIN label DROP CONSTRAINT label_check")
+
+
+def test_constraints_that_the_planner_relied_on(db):
+    follow(
+        db, """CREATE TABLE t (id int PRIMARY KEY, k int NOT NULL UNIQUE, n int NOT NULL);
+               INSERT INTO t VALUES (1, 1, 1), (2, 2, 2)""",
+        """SELECT x.id, y.k, y.n, count(*) FROM t x JOIN t y USING (k) LEFT JOIN t z USING (k)
+           WHERE x.n IS NOT NULL GROUP BY 1, 2, 3 UNION ALL SELECT *, 0 FROM t WHERE n IS NULL""",
+        "ALTER TABLE t DROP CONSTRAINT t_k_key; INSERT INTO t VALUES (3, 1, 3)",
+        "ALTER TABLE t ALTER n DROP NOT NULL; INSERT INTO t VALUES (4, 2, NULL)",
+        "ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 2, 5)")
+
+
+def test_a_not_null_that_is_not_valid(db, since):
+    since(18)
+    follow(
+        db, "CREATE TABLE t (n int NOT NULL); INSERT INTO t VALUES (1)",
+        "SELECT count(*) FROM t WHERE n IS NULL",
+        """ALTER TABLE t ALTER n DROP NOT NULL; INSERT INTO t VALUES (NULL);
+           ALTER TABLE t ADD CONSTRAINT known NOT NULL n NOT VALID""",
+        "UPDATE t SET n = 2; ALTER TABLE t VALIDATE CONSTRAINT known")
 
 
 def test_a_source_that_becomes_unlogged_never_leaves_a_stale_view(db):

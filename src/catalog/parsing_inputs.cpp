@@ -1,0 +1,56 @@
+#include "catalog/parsing_inputs.hpp"
+
+#include <string_view>
+
+#include "catalog/refusal.hpp"
+#include "catalog/relation_inputs.hpp"
+#include "pg/list.hpp"
+#include "pg/nodes.hpp"
+
+extern "C" {
+#include "parser/parse_type.h"
+}
+
+namespace live_views::catalog {
+
+void add_parsed_type(Inputs& inputs, Oid type, Place place) {
+  check_stack_depth();
+  add_type(inputs, type);
+  Oid input = InvalidOid;
+  Oid parameter = InvalidOid;
+  getTypeInputInfo(type, &input, &parameter);
+  add_function(inputs, input, nullptr, place);
+  for (const Oid part : pg::Each<Oid>(part_types(type))) add_parsed_type(inputs, part, place);
+  // The operators cannot see into a check, as they cannot see into a function.
+  if (place.function == nullptr) place.function = "domain_in";
+  for (const auto* constraint : pg::Each<DomainConstraintState>(domain_constraints(type))) {
+    if (constraint->check_expr != nullptr) {
+      add_tree(inputs, pg::as_node(constraint->check_expr), place);
+    }
+  }
+}
+
+void add_validated_type(Inputs& inputs, HeapTuple function, const FuncExpr& call, Place place) {
+  const std::string_view name =
+      NameStr(reinterpret_cast<Form_pg_proc>(GETSTRUCT(function))->proname);
+  const bool takes_value = name == "jsonb_populate_record_valid";
+  if (!takes_value && name != "pg_input_is_valid" && name != "pg_input_error_info") return;
+  const List* arguments =
+      expand_function_arguments(pg::copy_node(call.args), false, call.funcresulttype, function);
+  if (takes_value)
+    return add_parsed_type(inputs, exprType(pg::as_node(linitial(arguments))), place);
+
+  const auto* type_name = NODE_AS(Const, lsecond(arguments));
+  if (type_name == nullptr && !place.vouched_for) {
+    refuse(psprintf("call %s with a type name that is not a literal", name.data()),
+           "Changes to that type would be missed.",
+           "Call it from an IMMUTABLE function if the types never change.");
+  }
+  if (type_name == nullptr || type_name->constisnull) return;
+  Oid type = InvalidOid;
+  int32 typmod = -1;
+  parseTypeString(TextDatumGetCString(type_name->constvalue), &type, &typmod, {});
+  add_parsed_type(inputs, type, place);
+}
+
+}  // namespace live_views::catalog
