@@ -1,6 +1,7 @@
 #include "command/admission.hpp"
 
 #include "catalog/live_view.hpp"
+#include "catalog/refusal.hpp"
 #include "catalog/saved_settings.hpp"
 #include "catalog/table_guard.hpp"
 #include "eval/environment.hpp"
@@ -90,6 +91,9 @@ int apply_own_options(List** options) {
 
 void admit(Oid view, bool will_be_filled) {
   CommandCounterIncrement();
+  if (get_rel_persistence(view) == RELPERSISTENCE_TEMP) {
+    catalog::refuse("be temporary", "The worker cannot write to another session's relations.");
+  }
   catalog::save_current_settings(view);
   shared::launch_at_commit(MyDatabaseId);
   if (!will_be_filled && is_being_restored(view)) return;

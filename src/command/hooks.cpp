@@ -22,7 +22,9 @@ ProcessUtility_hook_type next_utility = nullptr;
 DdlScope scope_of(Node* tree) {
   switch (nodeTag(tree)) {
     case T_GrantRoleStmt:
+    case T_CreateRoleStmt:
     case T_AlterRoleStmt:
+    case T_DropOwnedStmt:
     case T_DropRoleStmt:
     case T_ReassignOwnedStmt: return DdlScope::cluster;
     case T_RenameStmt:

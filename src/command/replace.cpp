@@ -3,6 +3,7 @@
 #include "catalog/live_view.hpp"
 #include "catalog/saved_settings.hpp"
 #include "command/admission.hpp"
+#include "command/dependency_loop.hpp"
 #include "command/keyword.hpp"
 #include "command/view_commands.hpp"
 #include "pg/list.hpp"
@@ -153,6 +154,7 @@ struct Replacement {
     if (into->options != NIL) alter(view, list_make1(alteration(AT_SetRelOptions, into->options)));
     const bool paused = catalog::is_paused(view);
     admit(view, true);
+    refuse_dependency_loop(view);
     catalog::set_paused(view, paused);
     fill(view, source);
   }

@@ -32,7 +32,7 @@ bool says_live(const Utility& utility) {
 
 void refuse_live_table(const char* access_method) {
   // REFRESH CONCURRENTLY makes temporary tables, with whatever the default is.
-  if (!names_live(access_method) || OidIsValid(read::view_being_refreshed)) return;
+  if (!names_live(access_method) || OidIsValid(read::current_refresh.view)) return;
   ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
           errmsg("only materialized views can use access method \"live\""),
           errhint("Use CREATE LIVE VIEW."));
@@ -51,6 +51,15 @@ bool creates_live_view(const Utility& utility, const CreateTableAsStmt& statemen
 
 Oid find_relation(const RangeVar* name) {
   return name == nullptr ? InvalidOid : RangeVarGetRelid(name, NoLock, true);
+}
+
+/// From version 17, a partitioned table can have an access method, which its partitions take.
+bool takes_default_method(const CreateStmt& statement) {
+  if (statement.partspec != nullptr) return false;
+  if (statement.partbound == nullptr) return true;
+  const Oid parent = find_relation(linitial_node(RangeVar, statement.inhRelations));
+  HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(parent));
+  return row == nullptr || !OidIsValid(reinterpret_cast<Form_pg_class>(GETSTRUCT(row))->relam);
 }
 
 void require_live_if_found(const RangeVar* name) {
@@ -133,7 +142,7 @@ void create_live_view(const Utility& utility, CreateTableAsStmt* statement) {
 
 void create_table(const Utility& utility) {
   const auto& statement = *castNode(CreateStmt, utility.tree());
-  if (statement.partspec == nullptr || statement.accessMethod != nullptr) {
+  if (statement.accessMethod != nullptr || takes_default_method(statement)) {
     refuse_live_table(statement.accessMethod);
   }
   utility.run();
@@ -150,7 +159,7 @@ void refresh(const Utility& utility) {
   const int settings_level = NewGUCNestLevel();
   catalog::apply_settings(catalog::saved_settings(view));
   catalog::apply_setting("row_security", "on");
-  const Oid outer = std::exchange(read::view_being_refreshed, view);
+  const read::Refresh outer = std::exchange(read::current_refresh, {view, utility.source});
   PG_TRY();
   {
     subscribe::log_rewrite(
@@ -158,7 +167,7 @@ void refresh(const Utility& utility) {
         const_cast<Utility*>(&utility));
   }
   PG_FINALLY();
-  { read::view_being_refreshed = outer; }
+  { read::current_refresh = outer; }
   PG_END_TRY();
   AtEOXact_GUC(false, settings_level);
   CommandCounterIncrement();
@@ -175,7 +184,9 @@ void alter_table(const Utility& utility) {
   const Oid relation =
       change == nullptr ? InvalidOid : AlterTableLookupRelation(statement, AccessExclusiveLock);
   if (!OidIsValid(relation)) return utility.run();
-  if (get_rel_relkind(relation) != RELKIND_MATVIEW) refuse_live_table(change->name);
+  const char kind = get_rel_relkind(relation);
+  const bool only_resets = kind == RELKIND_PARTITIONED_TABLE && change->name == nullptr;
+  if (kind != RELKIND_MATVIEW && !only_resets) refuse_live_table(change->name);
 
   const bool was_live = catalog::is_live_view(relation);
   utility.run();

@@ -6,6 +6,7 @@
 #include "read/executor_hooks.hpp"
 
 #include "catalog/live_view.hpp"
+#include "catalog/saved_settings.hpp"
 #include "catalog/table_guard.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
@@ -69,6 +70,11 @@ PlannedStmt* plan_with_views(const List* computed, Query* query, const char* sou
 
 /// The copy goes into a field that a relation's entry does not use, of the first live view.
 PlannedStmt* plan_query(Query* query, const char* source, int options, ParamListInfo parameters) {
+  // Before version 17, a refresh keeps the caller's path. Set here, it spares the event triggers,
+  // and the server undoes it with the refresh's other settings.
+  if (source != nullptr && source == current_refresh.source) {
+    catalog::apply_setting("search_path", catalog::kSearchPath);
+  }
   const bool may_read_view = !reads_stored_rows && LiveViewFinder()(pg::as_node(query));
   Query* copy = may_read_view ? pg::copy_node(query) : nullptr;
   PlannedStmt* plan = plan_with_views(NIL, query, source, options, parameters);
@@ -113,7 +119,7 @@ List* views_to_compute(const QueryDesc& query) {
   for (const auto* entry : pg::Each<RangeTblEntry>(query.plannedstmt->rtable)) {
     const bool is_live = entry->rtekind == RTE_RELATION &&
                          (entry->subquery != nullptr || catalog::reads_live_view(entry));
-    if (is_live && entry->relid != view_being_refreshed) {
+    if (is_live && entry->relid != current_refresh.view) {
       views = list_append_unique_oid(views, entry->relid);
     }
   }

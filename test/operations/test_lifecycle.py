@@ -3,6 +3,7 @@
 import contextlib
 
 import psycopg
+import pytest
 
 from harness.database import Database, temporary_database
 from harness.server import wait_until
@@ -121,3 +122,24 @@ def test_a_replaced_query_keeps_grants_indexes_and_dependents(db):
     db.execute(f"BEGIN; CREATE OR REPLACE LIVE VIEW revenue AS {query} HAVING false; ROLLBACK")
     db.execute(WRITES)
     db.assert_stored_equals_query("revenue", query)
+
+
+@pytest.mark.parametrize("dependent, query", [
+    ("CREATE MATERIALIZED VIEW other AS TABLE v", "TABLE other"),
+    ("CREATE VIEW plain AS TABLE v; CREATE MATERIALIZED VIEW other AS TABLE plain", "TABLE other"),
+    ("CREATE FUNCTION f() RETURNS v IMMUTABLE LANGUAGE sql AS 'SELECT 1'", "SELECT n FROM f()"),
+    ("CREATE TABLE other (copy v)", "SELECT (copy).n FROM other")])
+def test_a_replaced_query_cannot_make_a_loop_that_no_dump_could_restore(db, dependent, query):
+    db.execute(f"CREATE LIVE VIEW v AS SELECT 1 AS n; {dependent}")
+    refusal = failure(db, f"CREATE OR REPLACE LIVE VIEW v AS {query}")
+    assert refusal.message_primary == "a live view cannot depend on itself"
+    db.execute("CREATE OR REPLACE LIVE VIEW v AS SELECT 2 AS n")
+    db.assert_stored_equals_query("v", "SELECT 2")
+
+
+def test_a_view_cannot_be_temporary(db):
+    db.execute("CREATE MATERIALIZED VIEW pg_temp.ordinary AS SELECT 1")
+    for statement in ["CREATE LIVE VIEW pg_temp.v AS SELECT 1",
+                      "CREATE OR REPLACE LIVE VIEW pg_temp.v AS SELECT 1",
+                      "ALTER MATERIALIZED VIEW ordinary SET ACCESS METHOD live"]:
+        assert failure(db, statement).message_primary == "a live view cannot be temporary"

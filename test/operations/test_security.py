@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from harness.database import Database
 from harness.server import wait_until
 from operations.shop import assert_right, failure
 
@@ -215,6 +216,44 @@ def test_functions_run_as_the_owner_with_a_safe_search_path(db, owner):
     db.wait("v")
     assert db.rows("TABLE v") == expected
     assert db.rows("SELECT * FROM live_views.verify('v')") == []
+    db.execute("BEGIN; REFRESH LIVE VIEW v; SET LOCAL live_views.max_staleness = -1")
+    assert db.rows("TABLE v") == expected
+    assert db.value("SHOW search_path") == '"$user", public'
+    db.execute("COMMIT")
+
+
+def test_the_right_to_maintain_a_view_allows_a_refresh_and_no_more(db, since, role, owner):
+    since(17)
+    keeper = role("keeper")
+    owner.execute(f"""CREATE LIVE VIEW v AS SELECT body, current_user FROM notes;
+                      CREATE UNIQUE INDEX ON v (body); GRANT MAINTAIN ON v TO {keeper.role}""")
+    for command in ["REFRESH LIVE VIEW v", "REFRESH LIVE VIEW CONCURRENTLY v", "VACUUM FULL v"]:
+        keeper.execute(command)
+        db.execute("UPDATE notes SET body = body || '!'")
+        assert_right(owner, ["v"])
+    for command in ["TABLE v", "SELECT live_views.pause('v')",
+                    "CREATE OR REPLACE LIVE VIEW v AS SELECT ''::text AS body, current_user"]:
+        failure(keeper, command, DENIED)
+
+
+@pytest.mark.parametrize("version, change", [
+    (15, "CREATE ROLE {grantor}_link IN ROLE {readers} ROLE {owner}"),
+    (16, "DROP OWNED BY {grantor}")])
+def test_a_membership_that_changes_in_another_database(db, since, role, owner, version, change):
+    since(version)
+    names = {"owner": owner.role, "readers": role("readers").role, "grantor": role("grantor").role}
+    db.execute("""ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
+                  CREATE POLICY reading ON notes TO {readers} USING (true);
+                  GRANT {readers} TO {grantor} WITH ADMIN OPTION""".format(**names))
+    if change.startswith("DROP"):
+        db.execute("GRANT {readers} TO {owner} GRANTED BY {grantor}".format(**names))
+    owner.execute("CREATE LIVE VIEW v AS SELECT body FROM notes")
+    before = owner.stored("v")
+    with db.stopped_worker("dataflow"), Database(db.server) as elsewhere:
+        elsewhere.execute(change.format(**names))
+        owner.execute("SET live_views.max_read_wait = '10ms'")
+        assert owner.multiset("TABLE v") != before
+    assert_right(owner, ["v"])
 
 
 def test_a_function_cannot_leave_the_owners_role(db, owner):
