@@ -3,6 +3,7 @@
 import pytest
 
 from load import Writers
+from typed_sample import check_steps
 
 EVENTS = """
 CREATE TABLE events (day int, kind text, n int) PARTITION BY RANGE (day);
@@ -22,10 +23,10 @@ ATTACH = "ALTER TABLE events ATTACH PARTITION third FOR VALUES FROM (20) TO (30)
 DETACH = "ALTER TABLE events DETACH PARTITION third"
 
 
-def rows_read(db):
-    for view in VIEWS:
+def rows_read(db, by="totals"):
+    for view in [*VIEWS, by]:
         db.assert_stored_equals_query(view)
-    return db.value("SELECT changes FROM live_views.explain('totals') WHERE operator = 'Table'")
+    return db.value(f"SELECT changes FROM live_views.explain('{by}') WHERE operator = 'Table'")
 
 
 @pytest.mark.parametrize("manner", ["", "CONCURRENTLY"])
@@ -36,6 +37,37 @@ def test_only_the_partition_is_read(db, manner):
     assert rows_read(db) == 20100
     db.execute(f"{DETACH} {manner}")
     assert rows_read(db) == 20200
+    db.execute("DROP TABLE third")
+    assert rows_read(db) == 20200
+
+
+def test_a_query_that_rules_out_partitions_reads_only_those_that_it_gains_or_loses(db):
+    db.execute(f"""{EVENTS}
+        CREATE TABLE last PARTITION OF events FOR VALUES FROM (30) TO (40);
+        CREATE LIVE VIEW recent AS SELECT sum(n) FROM events WHERE day >= 15""")
+    assert rows_read(db, "recent") == 10000
+    db.execute(ATTACH)
+    assert rows_read(db, "recent") == 10100
+    db.execute("CREATE TABLE early PARTITION OF events FOR VALUES FROM (-10) TO (0);"
+               "INSERT INTO events VALUES (-5, 'k1', 1); DROP TABLE first")
+    assert rows_read(db, "recent") == 10100
+    # Its first partition is then one with another order of columns.
+    db.execute("ALTER TABLE events DETACH PARTITION second")
+    assert rows_read(db, "recent") == 20100
+
+
+def test_views_share_partitions_only_under_equal_conditions(db):
+    db.execute("CREATE TABLE t (a int, b int) PARTITION BY LIST (a)")
+    for n in range(4):
+        db.execute(f"""CREATE TABLE t{n} ({"b int, a int" if n > 1 else "a int, b int"});
+                       ALTER TABLE t ATTACH PARTITION t{n} FOR VALUES IN ({n})""")
+    db.execute("INSERT INTO t SELECT n % 4, n FROM generate_series(1, 40) n")
+    conditions = ["a IN (0, 1)", "a IN (0, 1, 7)", "a IN (0, 1, 7)", "a > 1", "a < 2 OR a > 3"]
+    check_steps(
+        db, [f"SELECT sum(b) FROM t WHERE {condition}" for condition in conditions]
+        + ["SELECT sum(x.b + y.b) FROM t x, t y WHERE x.a < 2 AND y.a > 1"],
+        ["CREATE TABLE rest PARTITION OF t DEFAULT; INSERT INTO t VALUES (7, 100), (-1, 1000)",
+         "UPDATE t SET a = a + 1", "ALTER TABLE t DETACH PARTITION t1", "DROP TABLE rest"])
 
 
 @pytest.mark.parametrize("change", [

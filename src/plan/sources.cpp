@@ -13,14 +13,6 @@ extern "C" {
 namespace live_views::plan {
 namespace {
 
-int count_leaves(Oid table) {
-  int leaves = 0;
-  for (const Oid member : pg::Each<Oid>(find_all_inheritors(table, NoLock, nullptr))) {
-    if (get_rel_relkind(member) != RELKIND_PARTITIONED_TABLE) ++leaves;
-  }
-  return leaves;
-}
-
 /// The planner drops conditions that a NOT NULL makes redundant.
 int count_not_null(Oid table) {
   ::Relation relation = table_open(table, NoLock);
@@ -74,12 +66,19 @@ AttrNumber matching_column(Oid relation, AttrNumber column, Oid other) {
   return relation == other ? column : get_attnum(other, get_attname(relation, column, false));
 }
 
-Oid wholly_scanned_table(const Append* node, const List* range_table) {
+int count_leaves(Oid table) {
+  int leaves = 0;
+  for (const Oid member : pg::Each<Oid>(find_all_inheritors(table, NoLock, nullptr))) {
+    if (get_rel_relkind(member) != RELKIND_PARTITIONED_TABLE) ++leaves;
+  }
+  return leaves;
+}
+
+Oid uniformly_scanned_table(const Append* node, const List* range_table) {
   int index = 0;
   if (!bms_get_singleton_member(node->apprelids, &index)) return InvalidOid;
   const RangeTblEntry* parent = rt_fetch(index, range_table);
-  if (parent->rtekind != RTE_RELATION || parent->relkind != RELKIND_PARTITIONED_TABLE ||
-      list_length(node->appendplans) != count_leaves(parent->relid)) {
+  if (parent->rtekind != RTE_RELATION || parent->relkind != RELKIND_PARTITIONED_TABLE) {
     return InvalidOid;
   }
   for (const auto* child : pg::Each<Scan>(node->appendplans)) {

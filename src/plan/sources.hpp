@@ -13,7 +13,7 @@ namespace live_views::plan {
 
 class IndexProbe;
 
-/// The listed columns, which may include tableoid, of one heap without its children, or of all
+/// The listed columns, which may include tableoid, of one heap without its children, or of the
 /// partitions of a partitioned table.
 class TableSource final : public engine::Source {
  public:
@@ -25,6 +25,8 @@ class TableSource final : public engine::Source {
   const std::vector<AttrNumber>& columns() const { return columns_; }
   const eval::Prefixes& prefixes() const { return prefixes_; }
 
+  /// The partitions that the planner has kept. Empty if that is all of them.
+  std::vector<Oid> partitions;
   /// The lookups that operators make in its indexes, and those that they could.
   std::vector<std::weak_ptr<IndexProbe>> probes;
   std::vector<IndexWish> wishes;
@@ -67,9 +69,12 @@ class ClockSource final : public engine::Source {
 /// The columns of the same names in another member of a partitioned table. May raise.
 AttrNumber matching_column(Oid relation, AttrNumber column, Oid other);
 
-/// The partitioned table, if `node` scans all of it and its first child can stand for any
-/// partition, present or future. May raise.
-Oid wholly_scanned_table(const Append* node, const List* range_table);
+/// The partitioned table that `node` scans, if its first child can stand for any partition, present
+/// or future. May raise.
+Oid uniformly_scanned_table(const Append* node, const List* range_table);
+
+/// The partitions at all levels that can hold rows. May raise.
+int count_leaves(Oid table);
 
 /// Those of a scan's conditions that a poll of a foreign table can apply. May raise.
 const char* conditions_for_poll(const List* conditions);

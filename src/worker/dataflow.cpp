@@ -21,6 +21,16 @@ std::string structure_of(const engine::OperatorPtr& root) {
   return text;
 }
 
+std::vector<std::shared_ptr<Table>> heaps_for(const plan::TableSource& source,
+                                              const Definition& definition) {
+  if (source.partitions.empty()) return definition.heaps_of(source.relation());
+  std::vector<std::shared_ptr<Table>> heaps;
+  for (const Oid partition : source.partitions) {
+    heaps.push_back(definition.heaps_of(partition).front());
+  }
+  return heaps;
+}
+
 }  // namespace
 
 Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition, const Step& step)
@@ -30,7 +40,7 @@ Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition
   for (const engine::OperatorPtr& node : operators_) {
     if (auto table = std::dynamic_pointer_cast<plan::TableSource>(node)) {
       sources_.push_back(std::make_shared<FedSource>(FedSource{table}));
-      sources_.back()->follow(definition.heaps_of(table->relation()), step);
+      sources_.back()->follow(heaps_for(*table, definition), step);
       for (const auto& probe : table->probes) {
         if (!probe.expired()) probes_.push_back(probe.lock().get());
       }
@@ -63,7 +73,15 @@ void Dataflow::skip_needless_loads() {
 bool Dataflow::follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
                                  const Step& step) {
   if (structure_of(root) != structure_) return false;
-  for (const auto& fed : sources_) fed->follow(definition.heaps_of(fed->source->relation()), step);
+  std::map<std::string, const plan::TableSource*> planned;
+  for (const engine::OperatorPtr& node : engine::operators_under(root)) {
+    if (const auto* table = dynamic_cast<const plan::TableSource*>(node.get())) {
+      planned.emplace(node->label().signature, table);
+    }
+  }
+  for (const auto& fed : sources_) {
+    fed->follow(heaps_for(*planned.at(fed->source->label().signature), definition), step);
+  }
   loaded_ = false;
   return true;
 }

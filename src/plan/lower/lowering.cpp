@@ -176,6 +176,10 @@ Stream Lowering::build(const op::Table& table, const Relation& node) {
     source = std::make_shared<ForeignSource>(relation, positions, table.poll_conditions);
     signature += table.poll_conditions;
   }
+  if (!table.partitions.empty()) {
+    static_cast<TableSource&>(*source).partitions = table.partitions;
+    signature += table.pruned_by;
+  }
   const std::string name = pg::call([&] { return get_rel_name(relation); });
   return {assembler_.add(source, signature, name, false), layout};
 }

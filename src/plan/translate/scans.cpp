@@ -48,6 +48,18 @@ Expressions add_all_columns(op::Table& table) {
   return fields;
 }
 
+/// Scans with equal text keep the same partitions, now and after any have come or gone.
+std::string conditions_on_parent(const List* conditions, const op::Table& table) {
+  return serialize(pg::rewrite(conditions, [&](Node* node) -> Node* {
+    const auto* column = NODE_AS(Var, node);
+    if (column == nullptr) return nullptr;
+    Column of_parent = Column::of(column);
+    of_parent.id = pg::call(
+        [&] { return matching_column(table.relation, column->varattno, table.partitioned); });
+    return of_parent.reference();
+  }));
+}
+
 /// The order in which a function or a recursion gives its rows.
 SortBy by_position(Column position) { return {position, Int8LessOperator}; }
 
@@ -65,17 +77,26 @@ const RangeTblEntry* Translator::range_of(const Scan* node) const {
 
 /// With one source for all partitions, they can come and go under operators that stay.
 Rows Translator::partitions(const Append* node) {
-  const Oid table = pg::call([&] { return wholly_scanned_table(node, plan_.statement->rtable); });
+  const Oid table =
+      pg::call([&] { return uniformly_scanned_table(node, plan_.statement->rtable); });
   if (!OidIsValid(table)) return append(&node->plan, node->appendplans);
   const auto* first = static_cast<const Scan*>(linitial(node->appendplans));
   note_init_plans(&first->plan);
-  Rows rows = table_scan(first, table);
+  op::Table source{.relation = range_of(first)->relid, .columns = {}, .partitioned = table};
+  if (list_length(node->appendplans) != pg::call([&] { return count_leaves(table); })) {
+    for (const auto* child : pg::Each<Scan>(node->appendplans)) {
+      source.partitions.push_back(range_of(child)->relid);
+    }
+    source.pruned_by = conditions_on_parent(first->plan.qual, source);
+  }
+  Rows rows = table_scan(first, std::move(source));
   rows.columns.resize(list_length(node->plan.targetlist));
   return rows;
 }
 
-Rows Translator::table_scan(const Scan* node, Oid partitioned) {
-  op::Table table{range_of(node)->relid, {}, partitioned, node->plan.plan_rows};
+Rows Translator::table_scan(const Scan* node, op::Table table) {
+  table.relation = range_of(node)->relid;
+  table.rows = node->plan.plan_rows;
   if (range_of(node)->relkind == RELKIND_FOREIGN_TABLE) {
     table.poll_conditions = pg::call([&] { return conditions_for_poll(node->plan.qual); });
   }
