@@ -68,9 +68,8 @@ struct Clock {
 struct Table {
   Oid relation;
   boost::container::flat_map<AttrNumber, Column> columns;
-  /// If valid, `relation` stands for all partitions of this table.
-  Oid partitioned = InvalidOid;
-  /// If not empty, it stands only for these: the planner has ruled out the rest by `pruned_by`.
+  bool is_partitioned = false;
+  /// If not empty, only these are read: the planner has ruled out the rest by `pruned_by`.
   std::vector<Oid> partitions = {};
   std::string pruned_by = {};
   /// The estimate of the rows that pass the scan's conditions.

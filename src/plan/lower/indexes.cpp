@@ -93,7 +93,7 @@ std::optional<TableRows> Lowering::table_rows(const Relation& node, std::size_t 
     base = base->inputs[0].get();
   }
   const auto* table = base->as<op::Table>();
-  if (table == nullptr || OidIsValid(table->partitioned) || dataflows_.size() > 1) {
+  if (table == nullptr || table->is_partitioned || dataflows_.size() > 1) {
     return std::nullopt;
   }
   const Stream stream = lower(input);

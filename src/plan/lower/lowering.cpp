@@ -154,7 +154,7 @@ Stream Lowering::build(const op::Clock& clock, const Relation& /*node*/) {
 }
 
 Stream Lowering::build(const op::Table& table, const Relation& node) {
-  const Oid relation = OidIsValid(table.partitioned) ? table.partitioned : table.relation;
+  const Oid relation = table.relation;
   Layout layout;
   std::vector<AttrNumber> positions;
   eval::Prefixes prefixes;
@@ -162,8 +162,7 @@ Stream Lowering::build(const op::Table& table, const Relation& node) {
   for (const auto& entry : table.columns) {
     if (!demand(node).wanted.contains(entry.second)) continue;
     layout.append(entry.second);
-    positions.push_back(
-        pg::call([&] { return matching_column(table.relation, entry.first, relation); }));
+    positions.push_back(entry.first);
     const auto prefix = table.prefixes.find(entry.second);
     prefixes.push_back(prefix == table.prefixes.end() ? std::nullopt
                                                       : std::optional(prefix->second));

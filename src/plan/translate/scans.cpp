@@ -49,13 +49,12 @@ Expressions add_all_columns(op::Table& table) {
 }
 
 /// Scans with equal text keep the same partitions, now and after any have come or gone.
-std::string conditions_on_parent(const List* conditions, const op::Table& table) {
+std::string conditions_on_parent(const List* conditions, Oid partition, Oid parent) {
   return serialize(pg::rewrite(conditions, [&](Node* node) -> Node* {
     const auto* column = NODE_AS(Var, node);
     if (column == nullptr) return nullptr;
     Column of_parent = Column::of(column);
-    of_parent.id = pg::call(
-        [&] { return matching_column(table.relation, column->varattno, table.partitioned); });
+    of_parent.id = pg::call([&] { return matching_column(partition, column->varattno, parent); });
     return of_parent.reference();
   }));
 }
@@ -82,12 +81,12 @@ Rows Translator::partitions(const Append* node) {
   if (!OidIsValid(table)) return append(&node->plan, node->appendplans);
   const auto* first = static_cast<const Scan*>(linitial(node->appendplans));
   note_init_plans(&first->plan);
-  op::Table source{.relation = range_of(first)->relid, .columns = {}, .partitioned = table};
+  op::Table source{.relation = table, .columns = {}, .is_partitioned = true};
   if (list_length(node->appendplans) != pg::call([&] { return count_leaves(table); })) {
     for (const auto* child : pg::Each<Scan>(node->appendplans)) {
       source.partitions.push_back(range_of(child)->relid);
     }
-    source.pruned_by = conditions_on_parent(first->plan.qual, source);
+    source.pruned_by = conditions_on_parent(first->plan.qual, range_of(first)->relid, table);
   }
   Rows rows = table_scan(first, std::move(source));
   rows.columns.resize(list_length(node->plan.targetlist));
@@ -95,20 +94,28 @@ Rows Translator::partitions(const Append* node) {
 }
 
 Rows Translator::table_scan(const Scan* node, op::Table table) {
-  table.relation = range_of(node)->relid;
   table.rows = node->plan.plan_rows;
   if (range_of(node)->relkind == RELKIND_FOREIGN_TABLE) {
     table.poll_conditions = pg::call([&] { return conditions_for_poll(node->plan.qual); });
   }
   const std::map<AttrNumber, const Var*> columns = scanned_columns(node);
+  // In the parent's order, so that the plan is the same whichever partition comes first.
+  std::map<AttrNumber, const Var*> in_order;
   for (const auto& [position, reference] : columns) {
     if (position < 0 && position != TableOidAttributeNumber) {
       throw eval::NotIncremental("a system column");
     }
-    if (position != 0) table.columns.emplace(position, Column::fresh_for(reference));
+    const auto find = [&, own = position] {
+      return matching_column(range_of(node)->relid, own, table.relation);
+    };
+    if (position != 0) in_order.emplace(pg::call(find), reference);
+  }
+  Scope scope;
+  for (const auto& [position, reference] : in_order) {
+    const Column column = table.columns[position] = Column::fresh_for(reference);
+    scope.scan.emplace(reference->varattno, column);
   }
   const Expressions fields = columns.contains(0) ? add_all_columns(table) : Expressions();
-  Scope scope{.scan = {table.columns.begin(), table.columns.end()}};
   RelationPtr relation = make_relation(std::move(table));
   if (columns.contains(0)) {
     scope.scan.emplace(0, whole_row(relation, columns.at(0), fields, range_of(node)));

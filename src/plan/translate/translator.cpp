@@ -94,7 +94,7 @@ void Translator::note_init_plans(const Plan* node) {
 Rows Translator::dispatch(const Plan* node) {
   const auto* scan = as<Scan>(node);
   switch (nodeTag(node)) {
-    case T_SeqScan: return table_scan(scan);
+    case T_SeqScan: return table_scan(scan, {range_of(scan)->relid, {}});
     case T_SubqueryScan: return scan_rows(scan, translate(as<SubqueryScan>(node)->subplan));
     case T_CteScan: return scan_rows(scan, shared_subplan(as<CteScan>(node)->ctePlanId));
     case T_WorkTableScan: return working_table(as<WorkTableScan>(node));

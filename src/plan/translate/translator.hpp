@@ -78,7 +78,7 @@ class Translator {
   Rows append(const Plan* node, const List* children);
 
   // scans.cpp
-  Rows table_scan(const Scan* node, op::Table table = {});
+  Rows table_scan(const Scan* node, op::Table table);
   Rows partitions(const Append* node);
   Rows scan_rows(const Scan* node, Rows input);
   Rows generator_scan(const Scan* node, const void* source);
