@@ -12,7 +12,8 @@ RANKED = "(SELECT id, row_number() OVER (ORDER BY id) n, rank() OVER (ORDER BY b
 QUERIES = {
     # Every version takes these, but the newer ones plan them in other ways.
     15: [
-        f"SELECT * FROM {RANKED} WHERE n <= (SELECT count(*) FROM u) AND r < (SELECT max(c) FROM u)",
+        f"SELECT * FROM {RANKED} WHERE n <= (SELECT count(*) FROM u)"
+        " AND r < (SELECT max(c) FROM u)",
         f"SELECT c, (SELECT sum(id) FROM {RANKED} WHERE n <= c AND r <= c) FROM u",
         "SELECT * FROM (SELECT id, ntile(3) OVER (ORDER BY id) n, cume_dist() OVER (ORDER BY a) c"
         " FROM t) s WHERE n = 2 AND c <= 0.9",
@@ -20,7 +21,8 @@ QUERIES = {
         "SELECT id, sum(id) OVER (PARTITION BY a, b ORDER BY a, id) FROM t WHERE a = 1",
         "(SELECT a FROM t ORDER BY a LIMIT 5) UNION (SELECT c FROM u ORDER BY c LIMIT 3)"
         " ORDER BY 1 DESC LIMIT 3",
-        "WITH w AS MATERIALIZED (SELECT id FROM t ORDER BY id DESC) TABLE w ORDER BY 1 DESC LIMIT 2",
+        "WITH w AS MATERIALIZED (SELECT id FROM t ORDER BY id DESC)"
+        " TABLE w ORDER BY 1 DESC LIMIT 2",
         "SELECT DISTINCT ON (a) id FROM t WHERE a = 1 ORDER BY a, id DESC",
         "SELECT a, count(*) FROM t WHERE a = 1 GROUP BY a",
         "SELECT id FROM t WHERE a IN (SELECT c FROM u WHERE u.a < t.b)",
@@ -43,8 +45,8 @@ QUERIES = {
         "SELECT (SELECT max(c)::text FROM u WHERE a = t.a) IS JSON SCALAR FROM t",
     ],
     17: [
-        "SELECT JSON_VALUE(doc, '$.l[$i].x' PASSING b AS i RETURNING int DEFAULT -1 ON EMPTY) FROM t"
-        " WHERE JSON_EXISTS(doc, '$.k ? (@ <= $n)' PASSING (SELECT count(*) FROM u) AS n)",
+        "SELECT JSON_VALUE(doc, '$.l[$i].x' PASSING b AS i RETURNING int DEFAULT -1 ON EMPTY)"
+        " FROM t WHERE JSON_EXISTS(doc, '$.k ? (@ <= $n)' PASSING (SELECT count(*) FROM u) AS n)",
         "SELECT JSON_QUERY((SELECT doc::text FROM t x WHERE x.id = t.a), '$.l[*]' WITH WRAPPER) x,"
         " JSON_SERIALIZE((SELECT max(c)::text FROM u)) y, JSON_SCALAR(best(a))::text z FROM t",
         "SELECT id, j.* FROM t LEFT JOIN JSON_TABLE(doc, '$ ? (@.k < $most)' PASSING a AS most"
@@ -52,7 +54,8 @@ QUERIES = {
         " big bool EXISTS PATH '$.x ? (@ > $most)'))) j ON true",
         "SELECT to_jsonb(j) FROM JSON_TABLE((SELECT jsonb_agg(c ORDER BY c) FROM u), '$[*]'"
         " COLUMNS (n FOR ORDINALITY, c int PATH '$')) j",
-        "SELECT b, sum(CASE a WHEN 1 THEN 'infinity' ELSE id * interval '1 h' END) FROM t GROUP BY b",
+        "SELECT b, sum(CASE a WHEN 1 THEN 'infinity' ELSE id * interval '1 h' END)"
+        " FROM t GROUP BY b",
         f"SELECT id FROM t WHERE now() - {FOREVER} > interval '1 day'",
         "SELECT upper(name COLLATE pg_c_utf8) FROM t GROUP BY 1 ORDER BY 1 LIMIT 3",
     ],

@@ -137,7 +137,8 @@ def test_a_replaced_query_cannot_make_a_loop_that_no_dump_could_restore(db, depe
     db.assert_stored_equals_query("v", "SELECT 2")
 
 
-def test_a_view_cannot_be_temporary(db):
+def test_a_view_cannot_be_temporary(db, since):
+    since(17)
     db.execute("CREATE MATERIALIZED VIEW pg_temp.ordinary AS SELECT 1")
     for statement in ["CREATE LIVE VIEW pg_temp.v AS SELECT 1",
                       "CREATE OR REPLACE LIVE VIEW pg_temp.v AS SELECT 1",
