@@ -26,6 +26,8 @@ class View {
   void feed_tables(Step& step);
   /// Brings the stored rows up to the step, if it can. The inner views have finished.
   void finish(Step& step, const std::vector<View*>& inner_views);
+  /// Lets go of the operators, and builds them anew at the next examination.
+  void start_over(Step& step);
   /// Shares operators with other views, once it is loaded.
   void merge_into(SharedDataflow& shared);
 
@@ -63,7 +65,6 @@ class View {
   void follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
   void build(Relation view, const catalog::Inputs& inputs, const Step& step);
   void discard();
-  void start_over(Step& step);
 
   // view.cpp
   bool depends_only_on_tables() const;

@@ -31,10 +31,10 @@ void Views::activate_readers_of(Oid table) {
 }
 
 void Views::examine(Step& step) {
-  const bool has_moves = take_arrivals();
+  const bool has_moves = take_arrivals(step);
   if (pending_catalog_changes().any()) {
     const CatalogChanges changes = take_catalog_changes();
-    if (shared::own_lane->is_first()) find_new_views(changes);
+    if (shared::own_lane->is_first()) find_new_views(changes, step);
     for (std::size_t position = 0; position < order_.size(); ++position) {
       order_[position].view->note_catalog_changes(changes);
       if (order_[position].view->is_in_doubt()) active_.insert(position);
@@ -60,10 +60,10 @@ void Views::examine(Step& step) {
 bool Views::watches_for_stalls() const { return views_.size() > 1 && placement::has_slow_lane(); }
 
 /// Returns whether any view may have to move.
-bool Views::take_arrivals() {
+bool Views::take_arrivals(Step& step) {
   if (!shared::own_lane->has_moves || !shared::own_lane->has_moves.exchange(false)) return false;
-  for (const Oid view : placement::own_views()) views_.try_emplace(view, view, tables_, publisher_);
-  if (shared::own_lane->is_first()) find_new_views({.relations = {}, .everything = true});
+  for (const Oid view : placement::own_views()) add(view, step);
+  if (shared::own_lane->is_first()) find_new_views({.relations = {}, .everything = true}, step);
   publisher_.take_over();
   return true;
 }
@@ -83,17 +83,25 @@ void Views::send_off_leavers() {
   std::erase_if(unplaced_, [&](Oid view) { return !views_.contains(view); });
 }
 
-void Views::find_new_views(const CatalogChanges& changes) {
-  const auto add = [&](Oid view) {
-    if (views_.contains(view) || !shared::is_own_view(view)) return;
-    views_.try_emplace(view, view, tables_, publisher_);
-    unplaced_.insert(view);
+/// Returns false if it is here already.
+bool Views::add(Oid view, Step& step) {
+  if (!views_.try_emplace(view, view, tables_, publisher_).second) return false;
+  // Its readers have heard nothing of what another lane wrote to it.
+  for (auto [reader, end] = readers_.equal_range(view); reader != end; ++reader) {
+    order_[reader->second].view->start_over(step);
+  }
+  return true;
+}
+
+void Views::find_new_views(const CatalogChanges& changes, Step& step) {
+  const auto found = [&](Oid view) {
+    if (shared::is_own_view(view) && add(view, step)) unplaced_.insert(view);
   };
   if (changes.everything) {
-    for (const Oid view : pg::Each<Oid>(pg::call(catalog::list_live_views))) add(view);
+    for (const Oid view : pg::Each<Oid>(pg::call(catalog::list_live_views))) found(view);
   }
   for (const Oid relation : changes.relations) {
-    if (pg::call([&] { return catalog::is_live_view(relation); })) add(relation);
+    if (pg::call([&] { return catalog::is_live_view(relation); })) found(relation);
   }
 }
 

@@ -30,10 +30,11 @@ class Views {
     std::vector<View*> inner_views;
   };
 
-  void find_new_views(const CatalogChanges& changes);
+  bool add(Oid view, Step& step);
+  void find_new_views(const CatalogChanges& changes, Step& step);
   void examine(Step& step);
   bool watches_for_stalls() const;
-  bool take_arrivals();
+  bool take_arrivals(Step& step);
   void send_off_leavers();
   void put_in_order();
   void activate_readers_of(Oid table);

@@ -179,3 +179,18 @@ def test_a_looping_view_holds_up_no_other_under_default_settings(private_db, que
     db.execute("UPDATE t SET n = 0")
     db.execute("SELECT pg_terminate_backend(%s, 10000)", [dataflow_workers(db)[-1]])
     assert_maintained(db, ["runaway", "above", "revenue"])
+
+
+def test_a_view_misses_nothing_that_another_worker_writes_to_its_inner_view(private_db):
+    db = open_pots(private_db(SEVERAL))
+    db.execute("""CREATE FUNCTION dawdle(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+                    $$ BEGIN IF n = 7 THEN PERFORM pg_sleep(0.6); END IF; RETURN n; END $$;
+                  CREATE OR REPLACE LIVE VIEW b_total AS SELECT sum(dawdle(n)) FROM b""")
+    db.execute(f"CREATE LIVE VIEW everything AS {SUM_OF_VIEWS} AS total WITH NO DATA")
+    db.wait("b_total")
+    db.execute("UPDATE b SET n = 7 WHERE id = 1")
+    wait_until(lambda: db.rows("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"),
+               "the step to begin")
+    with db.setting("live_views.max_staleness", -1):
+        db.execute("REFRESH LIVE VIEW everything")
+    assert list(db.stored("everything")) == [f"({TOTAL - 93})"]
