@@ -32,8 +32,11 @@ enum class Verdict : uint8 {
   raise,
 };
 
-/// How many milliseconds a transaction waits for lanes that its first statement does not need.
-constexpr int kPatienceWithOtherLanes = 50;
+/// A transaction waits this little for lanes that its first statement does not need.
+bool has_tried_patience(TimestampTz since) {
+  constexpr int kMilliseconds = 50;
+  return TimestampDifferenceExceeds(since, GetCurrentTimestamp(), kMilliseconds);
+}
 
 /// Has no destructor.
 class FreshRead {
@@ -110,10 +113,9 @@ class FreshRead {
     StepWait wait(snapshot_, GetCurrentStatementStartTimestamp());
     TimestampTz started = 0;
     while (!judge_all(wait)) {
-      const TimestampTz now = GetCurrentTimestamp();
-      if (started == 0) started = now;
-      is_impatient_ = TimestampDifferenceExceeds(started, now, kPatienceWithOtherLanes);
+      if (started == 0) started = GetCurrentTimestamp();
       out_of_time_ = !wait.sleep(started + int64{1000} * options.max_read_wait, awaited_lanes_);
+      is_impatient_ = has_tried_patience(started);
     }
     wait.end();
   }
@@ -161,7 +163,11 @@ class FreshRead {
     const shared::LaneSet needed = awaited_lanes_;
     // The later statements of the transaction may read any view.
     if (IsolationUsesXactSnapshot() && !is_impatient_ && !out_of_time_) {
-      awaited_lanes_ |= database.running_lanes() & ~database.slow_lane().bit();
+      for (const shared::Lane& lane : database.lanes.first(options.max_workers)) {
+        const TimestampTz busy_since = lane.busy_since;
+        const bool is_prompt = busy_since == 0 || !has_tried_patience(busy_since);
+        if (lane.latch != nullptr && is_prompt && !gives_up_on(lane)) awaited_lanes_ |= lane.bit();
+      }
     }
     const shared::StepRecord* step = wait.step_to_move_to(awaited_lanes_);
     bool fits = step != nullptr;
@@ -205,8 +211,11 @@ class FreshRead {
     // The later statements of a transaction can use stored rows only if it stands at a step.
     const bool prefers_step = movable_ && IsolationUsesXactSnapshot();
     if (status.clock == Clock::none && !prefers_step && wait.snapshot_sees(view, status.witness)) {
-      if (lane.is_quiet(status.counters)) return Verdict::stored;
-      return wait.covers_snapshot(lane.last_step) ? Verdict::stored_here : Verdict::undecided;
+      if (!wait.has_all_input(view)) return Verdict::undecided;
+      const uint64 ddl_commits = lane.database->counters[shared::CounterSet::kCatalog].begun;
+      const bool is_still =
+          lane.is_quiet(status.counters) && ddl_commits == lane.last_step.ddl_commits;
+      return is_still ? Verdict::stored : Verdict::stored_here;
     }
     return movable_ ? Verdict::stored_at_step : Verdict::compute;
   }

@@ -8,6 +8,9 @@ namespace live_views::read {
 
 using shared::CounterSet;
 
+constexpr int kLongestNap = 100;
+constexpr int kLongestNapForSeveral = 20;
+
 StepWait::StepWait(Snapshot snapshot, TimestampTz clock) : snapshot_(snapshot), clock_(clock) {
   find_database();
 }
@@ -56,13 +59,20 @@ bool StepWait::was_live_at(const shared::View& view, const shared::StepRecord& s
   return is_ancient(view, since) || step.snapshot.includes(XidFromFullTransactionId(since));
 }
 
+/// A lane that is asked again after each step would spin while another is in a long one.
+void StepWait::ask(shared::LaneSet lanes, TimestampTz now) {
+  const bool is_pending =
+      std::popcount(lanes) > 1 && (database_->joint.wanted.fetch_or(lanes) & lanes) == lanes;
+  if (is_pending && !TimestampDifferenceExceeds(asked_at_, now, kLongestNapForSeveral)) return;
+  asked_at_ = now;
+  database_->request_step(lanes);
+}
+
 bool StepWait::sleep(TimestampTz deadline, shared::LaneSet lanes) {
-  constexpr long kLongestNap = 100;
   const TimestampTz now = GetCurrentTimestamp();
   if (deadline != 0 && now >= deadline) return false;
-  const long nap = deadline == 0
-                       ? kLongestNap
-                       : std::min(kLongestNap, TimestampDifferenceMilliseconds(now, deadline));
+  long nap = std::popcount(lanes) > 1 ? kLongestNapForSeveral : kLongestNap;
+  if (deadline != 0) nap = std::min(nap, TimestampDifferenceMilliseconds(now, deadline));
   const uint32 event = pg::wait_event(pg::WaitEvent::step);
   if (database_ == nullptr) {
     WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 2, event);
@@ -72,8 +82,7 @@ bool StepWait::sleep(TimestampTz deadline, shared::LaneSet lanes) {
     // The caller looks once more, so that a step that ends just now is not missed.
     ConditionVariablePrepareToSleep(&database_->stepped);
   } else {
-    if (std::popcount(lanes) > 1) database_->joint.wanted |= lanes;
-    database_->request_step(lanes);
+    ask(lanes, now);
     ConditionVariableTimedSleep(&database_->stepped, nap, event);
   }
   find_database();

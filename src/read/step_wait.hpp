@@ -35,12 +35,14 @@ class StepWait {
 
  private:
   void find_database();
+  void ask(shared::LaneSet lanes, TimestampTz now);
   bool is_ancient(const shared::View& view, FullTransactionId step) const;
 
   Snapshot snapshot_;
   TimestampTz clock_;
   shared::Database* database_ = nullptr;
   uint64 ddl_commits_ = 0;
+  TimestampTz asked_at_ = 0;
   bool slept_ = false;
 };
 

@@ -69,7 +69,7 @@ void describe(shared::ExplainReply& reply, const Views& views) {
 }  // namespace
 
 void answer_explain_request(shared::Lane& lane, const Views& views) {
-  if (lane.explain_request == DSM_HANDLE_INVALID) return;
+  if (lane.explain_request == DSM_HANDLE_INVALID || lane.has_moves) return;
   const dsm_handle handle = lane.explain_request.exchange(DSM_HANDLE_INVALID);
   dsm_segment* segment = pg::call([&] { return dsm_attach(handle); });
   if (segment == nullptr) return;

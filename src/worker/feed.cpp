@@ -96,6 +96,7 @@ void Feed::apply(const RowRuns& runs, eval::HeapReader& reader, engine::Schedule
     const bool removes = holds(run.old_block);
     const bool adds = holds(run.new_block);
     if (!removes && !adds) continue;
+    note_progress();
     for (uint32 index = 0; index < run.count; ++index) {
       engine::Row old_row;
       engine::Row new_row;

@@ -13,11 +13,13 @@ void JointStep::join(Snapshot snapshot, TimestampTz& clock, TimestampTz patience
   const TimestampTz arrived_at = GetCurrentTimestamp();
   LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
   joint_.arrived |= lane_.bit();
+  if (!is_blocked(arrived_at)) lane_.database->request_step(missing_lanes());
   for (TimestampTz now = arrived_at; (joint_.arrived & lane_.bit()) != 0;) {
     const TimestampTz until = deadline(arrived_at, patience);
     if (is_blocked(now) || (now >= until && joint_.arrived == lane_.bit())) {
+      // While some are missing, the wish stands, and they call this lane when they arrive.
+      if (missing_lanes() == 0 && !is_blocked(now)) joint_.wanted &= ~lane_.bit();
       joint_.arrived &= ~lane_.bit();
-      joint_.wanted &= ~lane_.bit();
     } else if (now >= until) {
       begin(now);
     } else {
@@ -37,8 +39,12 @@ void JointStep::join(Snapshot snapshot, TimestampTz& clock, TimestampTz patience
   LWLockRelease(shared::lock());
 }
 
+shared::LaneSet JointStep::missing_lanes() const {
+  return joint_.wanted & lane_.database->running_lanes() & ~joint_.arrived;
+}
+
 TimestampTz JointStep::deadline(TimestampTz arrived_at, TimestampTz patience) const {
-  const shared::LaneSet missing = joint_.wanted & lane_.database->running_lanes() & ~joint_.arrived;
+  const shared::LaneSet missing = missing_lanes();
   TimestampTz latest = 0;
   for (const shared::Lane& other : lane_.database->lanes) {
     if ((missing & other.bit()) == 0) continue;

@@ -15,6 +15,7 @@ class JointStep {
   void finish(std::span<const TransactionId> own, uint64 ddl_commits);
 
  private:
+  shared::LaneSet missing_lanes() const;
   /// Until when the lanes that are missing are worth waiting for.
   TimestampTz deadline(TimestampTz arrived_at, TimestampTz patience) const;
   bool is_blocked(TimestampTz now) const;

@@ -142,8 +142,13 @@ void abandon(Lane& lane) {
   database.crowded_at = GetCurrentTimestamp();
   lane.has_views = false;
   shared::for_each_view(database.oid, [&](shared::View& view) {
-    if (view.lane == lane.number) assign(view, database.first_lane());
+    if (view.lane != lane.number) return;
+    assign(view, database.lanes[view.destination == lane.number ? 0 : view.destination]);
   });
+  // Others may have views that read these.
+  for (Lane& other : database.lanes) {
+    if (other.latch != nullptr) other.announce_moves();
+  }
   LWLockRelease(shared::lock());
 }
 

@@ -34,13 +34,22 @@ void tick() {
   InterruptPending = true;
 }
 
+/// A cancel that the slow work has not met by its end must not strike what follows.
+void forget_cancel(SubXactEvent event, SubTransactionId, SubTransactionId, void*) {
+  const bool ends = event == SUBXACT_EVENT_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB;
+  if (ends && GetCurrentTransactionNestLevel() == 2) QueryCancelPending = false;
+}
+
 }  // namespace
 
-void install_watchdog() { ticker = RegisterTimeout(USER_TIMEOUT, tick); }
+void install_watchdog() {
+  ticker = RegisterTimeout(USER_TIMEOUT, tick);
+  RegisterSubXactCallback(forget_cancel, nullptr);
+}
 
 void note_progress() {
+  if (is_ticking && since_progress == 0 && QueryCancelPending == 0) return;
   since_rows = since_progress = 0;
-  // The slow work has ended by itself, and what follows is not to blame.
   QueryCancelPending = false;
   const TimestampTz now = shared::own_lane->heartbeat = GetCurrentTimestamp();
   if (is_ticking) return;
