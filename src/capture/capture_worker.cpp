@@ -91,15 +91,13 @@ class Capture {
     if (end <= decoding_->reader->EndRecPtr) pg::sleep_on_latch(10, pg::WaitEvent::capture_idle);
   }
 
-  /// False at the end of what is flushed.
+  /// False at the end of what is flushed. The reader then tries the same record again.
   bool decode_record() {
     CHECK_FOR_INTERRUPTS();
     XLogReaderState* reader = decoding_->reader;
-    const XLogRecPtr next = reader->EndRecPtr;
     char* error = nullptr;
     if (XLogReadRecord(reader, &error) == nullptr) {
       if (error != nullptr) elog(ERROR, "could not read WAL for live views: %s", error);
-      XLogBeginRead(reader, next);
       return false;
     }
     recorder_->process_record();

@@ -109,6 +109,17 @@ def test_reads_are_right_while_an_old_transaction_delays_the_first_view(db):
     assert_right(db, ["v"])
 
 
+def test_decoding_waits_at_the_start_of_a_wal_segment(private_db):
+    db = private_db({"wal_writer_delay": "10s"})
+    db.execute("CREATE TABLE t (n int)")
+    slow = db.session()
+    slow.execute("BEGIN; SET LOCAL synchronous_commit = off; INSERT INTO t VALUES (1)")
+    db.execute("CREATE LIVE VIEW v AS TABLE t")
+    wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "the slot to wait")
+    slow.execute("SELECT pg_switch_wal(); COMMIT")
+    assert_right(db, ["v"])
+
+
 @pytest.mark.parametrize("restart", [False, True], ids=["at once", "after a restart"])
 def test_prepared_transactions(private_db, restart):
     db = open_shop(private_db())
