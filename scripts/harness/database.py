@@ -10,7 +10,7 @@ from typing import Any
 
 from psycopg.rows import dict_row
 
-from harness.server import Server, wait_until
+from harness.server import PATIENCE, Server, wait_until
 
 Row = tuple[Any, ...]
 Multiset = Counter[str]
@@ -81,7 +81,7 @@ class Database:
             if not self.connection.closed:
                 self.execute("SELECT set_config(%s, %s, false)", [name, previous])
 
-    def wait(self, view: str, timeout: str = "60s") -> None:
+    def wait(self, view: str, timeout: str = PATIENCE) -> None:
         self.execute("SELECT live_views.wait(%s::regclass, %s::interval)", [view, timeout])
 
     def status(self, view: str) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class Database:
     def definition(self, view: str) -> str:
         return str(self.value("SELECT pg_get_viewdef(%s::regclass)", [view])).rstrip(";")
 
-    def stored(self, view: str, timeout: str = "60s") -> Multiset:
+    def stored(self, view: str, timeout: str = PATIENCE) -> Multiset:
         """The rows that the workers wrote: a fresh read might run the query in their place."""
         self.wait(view, timeout)
         with self.setting("live_views.max_staleness", -1):

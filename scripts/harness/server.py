@@ -39,8 +39,13 @@ TEST_SETTINGS: Settings = {
     "max_prepared_transactions": 8,
 }
 
+# How long to wait before calling it a hang. Sanitized code can be thirty times slower.
+PATIENCE_SECONDS = 900 if "SERVER_PRELOAD" in os.environ else 60
+PATIENCE = f"{PATIENCE_SECONDS}s"
 
-def wait_until(condition: Callable[[], object], what: str, seconds: float = 60) -> None:
+
+def wait_until(condition: Callable[[], object], what: str,
+               seconds: float = PATIENCE_SECONDS) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

@@ -67,8 +67,8 @@ def assert_maintained(db, views=VIEWS, writes=WRITES):
     assert_right(db, views)
 
 
-def await_state(db, view, state, seconds=60):
-    wait_until(lambda: db.status(view)["state"] == state, f"{view} to be {state}", seconds)
+def await_state(db, view, state):
+    wait_until(lambda: db.status(view)["state"] == state, f"{view} to be {state}")
 
 
 def await_replay(primary, standby):

@@ -104,7 +104,7 @@ def test_a_recursion_without_end_is_not_run(pair):
                          SELECT n FROM t UNION ALL SELECT i FROM r WHERE i > 0) TABLE r""")
     primary.wait("v")
     primary.execute("UPDATE t SET n = 1")
-    await_state(primary, "v", "error", seconds=600)
+    await_state(primary, "v", "error")
     await_replay(primary, standby)
     assert failure(standby, "TABLE v").message_primary == failure(primary, "TABLE v").message_primary
 
