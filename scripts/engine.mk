@@ -1,6 +1,6 @@
 # Benchmarks of the operators. For example: make bench-nexmark OPTIONS='q4 q9 --events 1000000'
 
-.PHONY: bench-tpch bench-nexmark
+.PHONY: bench-tpch bench-tpch-large bench-nexmark
 
 REPLAY_LAYERS = $(addprefix $(OBJ_DIR)/,catalog% engine% eval% pg% plan%)
 build/replay.so: bench/nexmark/replay.cpp $(filter $(REPLAY_LAYERS),$(OBJS))
@@ -12,3 +12,6 @@ bench-nexmark: extension
 
 bench-tpch: extension
 	$(RUN_PYTHON) bench/tpch.py $(OPTIONS)
+
+bench-tpch-large: extension
+	$(RUN_PYTHON) bench/tpch.py --large 0.01 0.1 0.3 1 --scale 0.1 $(OPTIONS)
