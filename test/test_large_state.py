@@ -142,6 +142,19 @@ def test_a_change_to_most_rows_is_recomputed_and_then_followed_again(db):
     assert db.status("v")["rows_in"] < 20
 
 
+def test_a_join_that_few_rows_pass_is_recomputed_after_a_smaller_change(db):
+    db.execute("CREATE TABLE t AS SELECT i, i % 1000 AS key FROM generate_series(1, 200000) i;"
+               "CREATE TABLE keys AS SELECT generate_series(0, 999) AS key")
+    for view, below in ("few", 5), ("many", 1000):
+        db.execute(f"CREATE LIVE VIEW {view} AS SELECT sum(i) FROM t JOIN keys USING (key)"
+                   f" WHERE keys.key < {below}")
+        db.wait(view)
+    db.execute("UPDATE t SET i = -i WHERE i <= 50000")
+    for view, rows_in in ("few", 0), ("many", 50000):
+        db.assert_stored_equals_query(view)
+        assert db.status(view)["rows_in"] == rows_in
+
+
 ITEMS = """
 CREATE TABLE items AS
   SELECT i AS id, nullif(i / 3, 5) AS bin, i % 2 AS side, (i % 100)::numeric AS price

@@ -52,27 +52,29 @@ TuplePacker::TuplePacker(TupleDesc descriptor, const std::vector<AttrNumber>& co
          prefixes.empty() ? std::nullopt : prefixes[columns_.size()]});
     last_column_ = std::max<int>(last_column_, column);
   }
-  find_offsets(descriptor);
+  if (std::ranges::any_of(columns, [](AttrNumber column) { return column < 0; })) return;
+  offsets_.resize(last_column_);
+  for (int index = 0; index < last_column_; ++index) {
+    const FormData_pg_attribute* column = TupleDescAttr(descriptor, index);
+    attributes_.push_back({column->attlen, att_align_nominal(1, column->attalign)});
+    if (column->attlen < 0 || std::cmp_less(fixed_attributes_, index)) continue;
+    offsets_[fixed_attributes_++] = att_align_nominal(fixed_bytes_, column->attalign);
+    fixed_bytes_ = offsets_[index] + column->attlen;
+  }
 }
 
 TuplePacker::TuplePacker(TupleDesc descriptor)
     : TuplePacker(descriptor, all_columns(descriptor), InvalidOid) {}
 
-/// A column of variable length can only come last, and where it would need no padding.
-void TuplePacker::find_offsets(TupleDesc descriptor) {
-  std::vector<int> offsets;
-  int end = 0;
-  for (int index = 0; index < last_column_; ++index) {
-    const FormData_pg_attribute* column = TupleDescAttr(descriptor, index);
-    offsets.push_back(static_cast<int>(att_align_nominal(end, column->attalign)));
-    if (column->attlen < 0 && (index + 1 < last_column_ || offsets.back() != end)) return;
-    end = offsets.back() + column->attlen;
+inline void TuplePacker::find_offsets(const char* data) const {
+  std::size_t offset = fixed_bytes_;
+  std::size_t* next = offsets_.data() + fixed_attributes_;
+  for (const auto [length, alignment] : std::span(attributes_).subspan(fixed_attributes_)) {
+    // A value with a short header is not aligned, and unlike padding does not start with zero.
+    if (length != -1 || data[offset] == 0) offset = TYPEALIGN(alignment, offset);
+    *next++ = offset;
+    offset = att_addlength_pointer(offset, length, data + offset);
   }
-  for (Column& column : columns_) {
-    if (column.index < 0) return;
-    column.offset = offsets[column.index];
-  }
-  has_offsets_ = true;
 }
 
 template <class Writer>
@@ -112,15 +114,16 @@ engine::Row TuplePacker::pack(TupleTableSlot* tuple, engine::RowBuilder& builder
 engine::Row TuplePacker::pack(HeapTuple tuple, TupleTableSlot* slot,
                               engine::RowBuilder& builder) const {
   const HeapTupleHeader header = tuple->t_data;
-  if (!has_offsets_ || HeapTupleHasNulls(tuple) ||
+  if (attributes_.empty() || HeapTupleHasNulls(tuple) ||
       static_cast<int>(HeapTupleHeaderGetNatts(header)) < last_column_) {
     return pack(ExecStoreHeapTuple(tuple, slot, false), builder);
   }
   const char* data = reinterpret_cast<char*>(header) + header->t_hoff;
+  find_offsets(data);
   return builder.build(columns_.size(), [&](auto& writer) {
     for (const Column& column : columns_) {
       const auto [length, by_value] = column.storage;
-      add(writer, column, fetch_att(data + column.offset, by_value, length), false);
+      add(writer, column, fetch_att(data + offsets_[column.index], by_value, length), false);
     }
   });
 }

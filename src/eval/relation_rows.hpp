@@ -28,7 +28,7 @@ class TuplePacker {
 
   /// These may raise, and leave garbage in the current memory context.
   engine::Row pack(TupleTableSlot* tuple, engine::RowBuilder& builder) const;
-  /// Uses the slot only where the columns' places are not the same in all tuples.
+  /// Uses the slot only for a tuple that has NULLs or lacks columns.
   engine::Row pack(HeapTuple tuple, TupleTableSlot* slot, engine::RowBuilder& builder) const;
 
  private:
@@ -36,17 +36,26 @@ class TuplePacker {
     int index;
     Storage storage;
     std::optional<int32> prefix;
-    /// In a tuple without NULLs, if `has_offsets_`.
-    int offset = 0;
   };
 
-  void find_offsets(TupleDesc descriptor);
+  struct Attribute {
+    int length;
+    std::size_t alignment;
+  };
+
+  /// For a tuple without NULLs.
+  void find_offsets(const char* data) const;
   template <class Writer>
   static void add(Writer& writer, const Column& column, Datum datum, bool is_null);
 
   std::vector<Column> columns_;
   int last_column_ = 0;
-  bool has_offsets_ = false;
+  /// Empty if tuples cannot be read without a slot.
+  std::vector<Attribute> attributes_;
+  /// Where each attribute is in the last tuple. The first few are at the same place in all.
+  mutable std::vector<std::size_t> offsets_;
+  std::size_t fixed_attributes_ = 0;
+  std::size_t fixed_bytes_ = 0;
   Oid relation_;
 };
 

@@ -1,6 +1,7 @@
 #include "worker/dataflow.hpp"
 
 #include "catalog/live_view.hpp"
+#include "engine/join/join.hpp"
 #include "pg/subtransaction.hpp"
 #include "worker/errors.hpp"
 #include "worker/load_plan.hpp"
@@ -29,6 +30,16 @@ std::vector<std::shared_ptr<Table>> heaps_for(const plan::TableSource& source,
     heaps.push_back(definition.heaps_of(partition).front());
   }
   return heaps;
+}
+
+/// The rows that all operators of a kind have given.
+template <class Kind>
+double rows_from(const std::vector<engine::OperatorPtr>& operators) {
+  engine::Weight rows = 0;
+  for (const engine::OperatorPtr& node : operators) {
+    if (dynamic_cast<const Kind*>(node.get()) != nullptr) rows += node->statistics().rows;
+  }
+  return static_cast<double>(rows);
 }
 
 }  // namespace
@@ -90,31 +101,43 @@ bool Dataflow::could_use_new_index() const {
   return std::ranges::any_of(wishes_, &plan::IndexWish::can_be_granted);
 }
 
-/// Taking a row back and putting its new version in costs several times what the executor spends on
-/// it. Comparing a row of the result with the stored one costs about as much.
+/// Costs are in what the executor spends on a row of a table. Taking a row back and putting its new
+/// version in costs several times that, and more for each join that keeps it. A row that is kept
+/// and joins nothing costs most, since the executor's plan will not even store it.
 bool Dataflow::is_cheaper_to_recompute() const {
-  constexpr int64 kFewestRows = 200'000;
-  constexpr int64 kCostOfRemoval = 6;
-  constexpr int64 kCostOfResult = 4;
+  constexpr double kLeastCost = 500'000;
+  constexpr double kCostOfRemoval = 3;
+  constexpr double kCostOfKeptRow = 2;
+  constexpr double kCostOfIdleRow = 8;
+  constexpr double kCostOfResult = 4;
+  constexpr int64 kFewestRows = 20'000;
   // The rows of a table whose load was skipped have not been counted.
   constexpr int64 kFewestRowsInBlock = 20;
   if (!loaded_) return false;
   int64 removed = 0;
-  int64 recomputed = kCostOfResult * result_->inputs().front()->statistics().rows;
+  int64 rows = 1;
   for (const auto& fed : sources_) {
-    recomputed += std::max(fed->source->statistics().rows,
-                           kFewestRowsInBlock * static_cast<int64>(fed->blocks()));
+    rows += std::max(fed->source->statistics().rows,
+                     kFewestRowsInBlock * static_cast<int64>(fed->blocks()));
     for (const Feed& feed : fed->feeds) removed += feed.count_removals();
   }
-  const int64 break_even = std::max(kFewestRows, recomputed / kCostOfRemoval);
-  if (removed <= break_even) return false;
+  if (removed < kFewestRows) return false;
+  const double kept = rows_from<engine::Arrangement>(operators_);
+  const double idle = std::max(kept - rows_from<engine::Join>(operators_), 0.0);
+  const double cost_of_removal =
+      kCostOfRemoval + (kCostOfKeptRow * kept + kCostOfIdleRow * idle) / static_cast<double>(rows);
+  const double recomputed =
+      static_cast<double>(rows) +
+      kCostOfResult * static_cast<double>(result_->inputs().front()->statistics().rows);
+  const double break_even = std::max(kLeastCost, recomputed) / cost_of_removal;
+  if (static_cast<double>(removed) <= break_even) return false;
   double noticed = 0;
   for (const auto& fed : sources_) {
     for (Feed& feed : fed->feeds) {
       noticed += feed.sample_noticed_share() * static_cast<double>(feed.count_removals());
     }
   }
-  return noticed > static_cast<double>(break_even);
+  return noticed > break_even;
 }
 
 void Dataflow::feed_tables(Step& step) {

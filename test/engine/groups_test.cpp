@@ -3,6 +3,7 @@
 #include "changing_input.hpp"
 #include "engine/groups/accumulators.hpp"
 #include "engine/groups/aggregate.hpp"
+#include "engine/groups/extremes.hpp"
 #include "engine/groups/set_operation.hpp"
 #include "engine/groups/top_k.hpp"
 
@@ -64,6 +65,43 @@ Aggregate::Plan summary_plan() {
           .functions = {sum_of(filtered(std::make_shared<IntegerSum>(1), 2), 4),
                         sum_of(distinct(std::make_shared<IntegerSum>(0), by_tens(1))),
                         {std::make_shared<SortedValues>(SortColumn{1}), maximum}}};
+}
+
+TEST(Extremes, FollowValuesThatLeaveFromEitherEndOrTheMiddle) {
+  struct ByValue final : Ordering {
+    int compare(Value left, Value right) const override {
+      return static_cast<int>(left.integer() - right.integer());
+    }
+  };
+  const std::size_t state_before = memory_meter.state;
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    Dice dice(seed);
+    Extremes extremes({0, std::make_shared<ByValue>()});
+    ExtremesState state;
+    std::multiset<std::int64_t> model;
+    RowBuilder builder;
+    const auto change = [&](std::int64_t value, Weight weight) {
+      extremes.add(&state, pack(builder, {value}), weight);
+    };
+    for (std::size_t insertions = 1500; insertions > 0 || !model.empty();) {
+      if (insertions > 0 && !dice.one_in(4)) {
+        change(*model.insert(dice.below(seed % 2 == 0 ? 300 : 100'000)), 1);
+        --insertions;
+      } else if (!model.empty()) {
+        const std::array places{std::int64_t{0}, std::ssize(model) - 1, dice.below(model.size())};
+        change(model.extract(std::next(model.begin(), places.at(seed % 3))).value(), -1);
+      }
+      // A retraction may come before its insertion.
+      const std::int64_t passing = dice.below(100'000);
+      change(passing, -1);
+      change(passing, 1);
+      ASSERT_EQ(extremes.extreme(&state, false),
+                model.empty() ? Value::null() : Value::of_integer(*model.begin()));
+      ASSERT_EQ(extremes.extreme(&state, true),
+                model.empty() ? Value::null() : Value::of_integer(*model.rbegin()));
+    }
+  }
+  EXPECT_EQ(memory_meter.state, state_before);
 }
 
 TEST(Aggregate, MatchesTheModelAndHealsFromErrors) {

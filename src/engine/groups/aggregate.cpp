@@ -54,7 +54,6 @@ void Aggregate::destroy_state(Group& group) const noexcept {
 }
 
 inline Group& Aggregate::join_group(Row row, const Columns& label, Weight weight) {
-  poll_interrupts();
   const auto [group, is_new] = groups_.find_or_create(row, label);
   if (!group.touched) touch(group, is_new);
   groups_.add_member(group, row, label, weight);
@@ -63,14 +62,18 @@ inline Group& Aggregate::join_group(Row row, const Columns& label, Weight weight
 
 void Aggregate::step(Delta& /*output*/) {
   if (inputs().size() > 1) {
-    for (const auto [row, weight] : input(1).output()) join_group(row, required_label_, weight);
-  }
-  for (const auto [row, weight] : input(0).output()) {
-    Group& group = join_group(row, input_label_, weight);
-    for (const Slot& slot : layout_.slots) {
-      slot.accumulator->add(state_at(group, slot.offset), row, weight);
+    for (const auto [row, weight] : input(1).output()) {
+      poll_interrupts();
+      join_group(row, required_label_, weight);
     }
   }
+  const auto prefetch = [&](std::span<const Row> rows) { groups_.prefetch(rows, input_label_); };
+  for_each_prepared(input(0).output(), prefetch, [&](Change change) {
+    Group& group = join_group(change.row, input_label_, change.weight);
+    for (const Slot& slot : layout_.slots) {
+      slot.accumulator->add(state_at(group, slot.offset), change.row, change.weight);
+    }
+  });
 }
 
 void Aggregate::touch(Group& group, bool is_new) {

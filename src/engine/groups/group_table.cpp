@@ -16,6 +16,19 @@ GroupTable::~GroupTable() {
   for (Group* group : groups_) release(group);
 }
 
+void GroupTable::prefetch(std::span<const Row> rows, const Columns& label) const {
+  constexpr std::size_t kCachedGroups = 8192;
+  if (groups_.size() <= kCachedGroups) return;
+  std::array<Guess, kRowsPrepared> guesses{};
+  std::ranges::transform(rows, guesses.begin(), [&](Row row) { return Guess{hash(row, label)}; });
+  for (const Guess guess : std::span(guesses).first(rows.size())) {
+    const auto found = groups_.find(guess);
+    if (found == groups_.end()) continue;
+    __builtin_prefetch(*found);
+    __builtin_prefetch(reinterpret_cast<const Word*>(*found) + label_offset_ + 1);
+  }
+}
+
 Group& GroupTable::create(Row label, Word hash) {
   Word* words = Allocator<Word>().allocate(label_offset_ + label.words().size());
   std::fill_n(words, label_offset_, 0);

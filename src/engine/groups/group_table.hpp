@@ -2,6 +2,7 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
+#include "engine/delta.hpp"
 #include "engine/groups/sorted_rows.hpp"
 
 namespace live_views::engine {
@@ -45,6 +46,9 @@ class GroupTable {
     return {create(builder_.project(row, label), probe.hash), true};
   }
 
+  /// A hint that the groups of at most `kRowsPrepared` rows will be wanted next.
+  void prefetch(std::span<const Row> rows, const Columns& label) const;
+
   void add_member(Group& group, Row row, const Columns& label, Weight weight) {
     if (labels_vary_) count_label(group, row, label, weight);
     group.members += weight;
@@ -63,10 +67,15 @@ class GroupTable {
     const std::size_t* columns;
     Word hash;
   };
+  /// Finds a group that may have this hash, without visiting it.
+  struct Guess {
+    Word hash;
+  };
   struct Hash {
     using is_transparent = void;
     std::size_t operator()(const Group* group) const { return group->hash; }
     std::size_t operator()(const Probe& probe) const { return probe.hash; }
+    std::size_t operator()(Guess guess) const { return guess.hash; }
   };
   struct Equal {
     using is_transparent = void;
@@ -74,6 +83,7 @@ class GroupTable {
     bool operator()(const Probe& probe, const Group* group) const {
       return table->matches(probe, *group);
     }
+    bool operator()(Guess /*guess*/, const Group* /*group*/) const { return true; }
     const GroupTable* table;
   };
 

@@ -38,14 +38,15 @@ class Partitioned : public Operator {
   static State& state_of(Group& group) { return *static_cast<State*>(group.state()); }
 
   void step(Delta& /*output*/) final {
-    for (const auto [row, weight] : input(0).output()) {
-      poll_interrupts();
+    const auto prefetch = [&](std::span<const Row> rows) { groups_.prefetch(rows, key_columns_); };
+    for_each_prepared(input(0).output(), prefetch, [&](Change change) {
+      const auto [row, weight] = change;
       const auto [group, is_new] = groups_.find_or_create(row, key_columns_);
       if (is_new) new (group.state()) State();
       if (!group.touched) touched_.push_back(&group);
       group.touched = true;
       state_of(group).changes.add(order_, order_.key_of(row), weight);
-    }
+    });
   }
 
   void settle(Delta& output) final {

@@ -1,3 +1,4 @@
+#include "engine/groups/extremes.hpp"
 #include "eval/aggregates/method.hpp"
 #include "eval/type_rules.hpp"
 
@@ -22,12 +23,21 @@ Method extreme_method(const Invocation& call) {
   const engine::SortColumn column =
       sort_column(call.arguments[0], call.sort_operator, call.collation, false);
   const bool last = column.descending;
-  return method_of(
-      summary_of(call.sort_operator, call.collation, last), std::make_shared<SortedValues>(column),
-      [last](const SortedRows& values, RowBuilder& out) {
-        if (values.empty()) return succeed(out, Value::null());
-        return succeed(out, SortedValues::value_of(last ? values.back() : values.front()));
-      });
+  std::string summary = summary_of(call.sort_operator, call.collation, last);
+  // Integers are so quickly compared that all can be kept in order.
+  if (column.ordering != nullptr) {
+    const auto extremes = std::make_shared<engine::Extremes>(column);
+    return {summary.empty() ? summary : "extreme " + summary,
+            {extremes, [extremes, last](void* state, Row /*label*/, RowBuilder& out) {
+               return succeed(out, extremes->extreme(state, last));
+             }}};
+  }
+  return method_of(std::move(summary), std::make_shared<SortedValues>(column),
+                   [last](const SortedRows& values, RowBuilder& out) {
+                     if (values.empty()) return succeed(out, Value::null());
+                     return succeed(out,
+                                    SortedValues::value_of(last ? values.back() : values.front()));
+                   });
 }
 
 /// percentile_disc and percentile_cont, of one fraction or an array of them.
