@@ -187,9 +187,11 @@ engine::Row HeapReader::fetch(Cursor cursor, BlockNumber block, OffsetNumber off
     if (position.block != block) {
       position.buffer = ReleaseAndReadBuffer(position.buffer, relation_, block);
       position.block = block;
+      // As in a scan: the lock makes what others have written visible, and the pin keeps it in
+      // place.
+      LockBuffer(position.buffer, BUFFER_LOCK_SHARE);
+      LockBuffer(position.buffer, BUFFER_LOCK_UNLOCK);
     }
-    // The pin keeps the tuple in place; the lock is only needed to find it.
-    LockBuffer(position.buffer, BUFFER_LOCK_SHARE);
     Page page = BufferGetPage(position.buffer);
     if (offset > PageGetMaxOffsetNumber(page) || !ItemIdIsNormal(PageGetItemId(page, offset))) {
       elog(ERROR, "row (%u,%u) of \"%s\" was removed before live views had read it", block, offset,
@@ -199,7 +201,10 @@ engine::Row HeapReader::fetch(Cursor cursor, BlockNumber block, OffsetNumber off
     tuple.t_data =
         reinterpret_cast<HeapTupleHeader>(PageGetItem(page, PageGetItemId(page, offset)));
     tuple.t_len = ItemIdGetLength(PageGetItemId(page, offset));
-    LockBuffer(position.buffer, BUFFER_LOCK_UNLOCK);
+    // The rows that follow lie below, and are likely to be wanted next.
+    constexpr std::size_t kTuplesAhead = 6;
+    __builtin_prefetch(reinterpret_cast<char*>(tuple.t_data) -
+                       kTuplesAhead * MAXALIGN(tuple.t_len));
     return pack(&tuple, position.builder);
   });
 }

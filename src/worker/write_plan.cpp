@@ -18,6 +18,10 @@ void sort_by_old_place(std::span<Write> writes) {
 }  // namespace
 
 WritePlan::WritePlan(const engine::Delta& changes, const engine::Columns& indexed) {
+  std::size_t removed = 0;
+  for (const engine::Change change : changes) removed += change.weight < 0 ? 1 : 0;
+  removals_.reserve(removed);
+  arrivals_.reserve(changes.size() - removed);
   for (const auto [row, weight] : changes) {
     engine::Word key = 0;
     for (const std::size_t column : indexed) key = engine::mix_hash(key, row[column].hash());

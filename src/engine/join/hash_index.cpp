@@ -42,6 +42,12 @@ class Crowd : public Metered {
       matches.push_back({member.node->row(), member.node->weight});
   }
 
+  void prefetch(HashOnly row) const {
+    if (const auto found = members_.find(row); found != members_.end())
+      __builtin_prefetch(found->node);
+  }
+
+  std::size_t size() const { return members_.size(); }
   bool empty() const { return any_ == nullptr; }
   Row any_row() const { return any_->row(); }
 
@@ -63,6 +69,7 @@ class Crowd : public Metered {
     bool operator()(WholeRow key, Member member) const {
       return key.hash == member.hash && key.row == member.node->row();
     }
+    bool operator()(HashOnly key, Member member) const { return key.hash == member.hash; }
     bool operator()(Member left, Member right) const { return left.node == right.node; }
   };
 
@@ -157,12 +164,26 @@ class HashIndex final : public RowIndex {
       }
       __builtin_prefetch(bucket.block() + last);
     });
+    if (has_large_crowd_ && key == key_) prefetch_members(rows);
   }
 
  private:
   /// Each change copies the block.
   static constexpr std::size_t kMostRowsInBlock = 16;
   static constexpr std::size_t kMostWordsInBlock = 256;
+  static constexpr std::size_t kCachedMembers = 4096;
+
+  /// For rows that may be about to leave.
+  void prefetch_members(std::span<const Row> rows) const {
+    std::array<std::pair<const Crowd*, HashOnly>, kRowsPrepared> members{};
+    std::size_t count = 0;
+    for (const Row row : rows) {
+      const auto bucket = buckets_.find(HashOnly{KeyView(row, key_).hash});
+      if (bucket == buckets_.end() || bucket->crowd() == nullptr) continue;
+      members[count++] = {bucket->crowd(), {static_cast<std::uint32_t>(row.hash())}};
+    }
+    for (const auto& [crowd, hash] : std::span(members).first(count)) crowd->prefetch(hash);
+  }
 
   void add_bucket(const KeyView& key, Weight weight) {
     std::unique_ptr<PlainNode, decltype(&PlainNode::destroy)> node(
@@ -172,9 +193,10 @@ class HashIndex final : public RowIndex {
   }
 
   /// Returns false if the bucket has lost its last row.
-  static bool add_to(const Bucket& bucket, Row row, Weight weight) {
+  bool add_to(const Bucket& bucket, Row row, Weight weight) {
     if (Crowd* crowd = bucket.crowd()) {
       crowd->add(row, weight);
+      has_large_crowd_ = has_large_crowd_ || (weight < 0 && crowd->size() > kCachedMembers);
       return !crowd->empty();
     }
     const auto [offset, rows_before] = bucket.search(row);
@@ -203,6 +225,8 @@ class HashIndex final : public RowIndex {
 
   IndexSpec spec_;
   Columns key_;
+  /// A row has left a crowd that is too large for the processor's cache.
+  bool has_large_crowd_ = false;
   KeyTable<Bucket> buckets_{0, {&key_}, {&key_}};
 };
 
