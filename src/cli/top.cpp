@@ -13,7 +13,8 @@ namespace {
 constexpr Milliseconds kTopInterval(1000);
 
 constexpr const char* kStatusQuery = R"(
-  SELECT view, state, CASE WHEN incremental THEN 'yes' ELSE 'no' END,
+  SELECT view, concat_ws(' ', state, floor(100 * progress) || '%'),
+         CASE WHEN incremental THEN 'yes' ELSE 'no' END,
          round(1000 * extract(epoch FROM lag)::numeric, 1), rows_in, rows_out, fallback_reads,
          pg_size_pretty(state_bytes), error
   FROM live_views.status

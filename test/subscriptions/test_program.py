@@ -1,11 +1,14 @@
 """The live-views program: watch, tail, top and doctor."""
 
 import json
+import re
 import signal
 import subprocess
 from collections import Counter
 
 import pytest
+
+from harness.server import wait_until
 
 from .follower import head, open_shop, order
 from .programs import running, terminal
@@ -108,6 +111,26 @@ def test_watch_and_top_without_a_terminal(shop, run):
         "Europe      5"]
     title, _, row = run("top", "--once", "--interval=10").splitlines()
     assert title == "live views: 1, not live: 0" and row.split()[:3] == ["revenue", "live", "yes"]
+
+
+def test_top_and_status_show_how_far_a_load_has_got(shop, run):
+    # A row for each block. The first one uses up a step, and the last waits for this session.
+    shop.execute("""
+        CREATE TABLE t WITH (fillfactor = 10) AS
+          SELECT n, repeat('x', 500) FROM generate_series(1, 700) n;
+        CREATE FUNCTION slow(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+          IF n = 1 THEN PERFORM pg_sleep(0.1); END IF;
+          WHILE n = 700 AND NOT pg_try_advisory_xact_lock_shared(1) LOOP
+            PERFORM pg_sleep(0.01);
+          END LOOP;
+          RETURN n; END $$;
+        SELECT pg_advisory_lock(1);
+        CREATE LIVE VIEW v AS SELECT sum(slow(n)) FROM t""")
+    wait_until(lambda: 0.1 < (shop.status("v")["progress"] or 0) < 0.9, "a part to be loaded")
+    wait_until(lambda: re.search(r"v +loading [1-8]\d%", run("top", "--once", "--interval=10")),
+               "top to show it")
+    shop.execute("SELECT pg_advisory_unlock(1)")
+    shop.assert_stored_equals_query("v")
 
 
 def test_watch_in_a_terminal(cli, private_db):
