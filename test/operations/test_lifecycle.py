@@ -7,6 +7,7 @@ import pytest
 
 from harness.database import Database, temporary_database
 from harness.server import wait_until
+from load import Writers
 from operations.shop import (VIEWS, WRITES, assert_maintained, assert_reads_right, assert_right,
                              create_views, failure, open_shop)
 
@@ -37,6 +38,39 @@ def test_commands_on_a_database_with_workers(db):
         with Database(db.server, "renamed") as copy:
             assert_maintained(copy)
         admin.execute("DROP DATABASE renamed")
+
+
+def test_a_worker_that_loops_or_is_stopped_blocks_nothing(private_db):
+    db = private_db()
+    db.execute("""CREATE TABLE t AS SELECT 0 AS n;
+                  CREATE FUNCTION spin(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+                    $$ BEGIN WHILE n > 0 LOOP PERFORM pg_sleep(0.01); END LOOP; RETURN n; END $$;
+                  CREATE LIVE VIEW v AS SELECT spin(n) FROM t""")
+    db.wait("v")
+    db.execute("UPDATE t SET n = 1")
+
+    def await_loop(session):
+        wait_until(lambda: session.rows("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+                                        " AND datname = current_database()"), "the worker to loop")
+
+    await_loop(db)
+    db.server.restart()
+    assert "database system is shut down" in db.server.log.text()
+    db.reconnect()
+    await_loop(db)
+    with Database(db.server) as admin:
+        admin.execute("SET statement_timeout = '20s'")
+        db.close()
+        admin.execute(f"CREATE DATABASE copied TEMPLATE {db.name}")
+        with Database(db.server, "copied") as copy:
+            await_loop(copy)
+            with copy.stopped_worker("capture"):
+                copy.close()
+                admin.execute("DROP DATABASE copied")
+    db.reconnect()
+    await_loop(db)
+    db.execute("SET statement_timeout = '20s'")
+    db.execute("DROP EXTENSION live_views CASCADE")
 
 
 def test_views_go_on_after_a_drop_of_their_database_fails(db):
@@ -122,6 +156,43 @@ def test_a_replaced_query_keeps_grants_indexes_and_dependents(db):
     db.execute(f"BEGIN; CREATE OR REPLACE LIVE VIEW revenue AS {query} HAVING false; ROLLBACK")
     db.execute(WRITES)
     db.assert_stored_equals_query("revenue", query)
+
+
+def test_no_reader_sees_a_view_half_replaced(db):
+    query = "CREATE OR REPLACE LIVE VIEW v AS SELECT id, n, {} AS version FROM t"
+    db.execute("CREATE TABLE t AS SELECT id, 10 AS n FROM generate_series(1, 100) id")
+    db.execute(query.format(0))
+    db.wait("v")
+
+    def write(session, rng):
+        first, second = rng.sample(range(1, 101), 2)
+        session.execute(f"UPDATE t SET n = n + sign(2 * id - {first + second})"
+                        f" WHERE id IN ({first}, {second})")
+
+    def read(session, rng):
+        begin = rng.choice(["", "ISOLATION LEVEL REPEATABLE READ; SELECT 1",
+                            "; SET LOCAL live_views.max_staleness = -1"])
+        session.execute(f"BEGIN {begin}")
+        assert session.rows("SELECT count(*), sum(n), count(DISTINCT version) FROM v") == [
+            (100, 1000, 1)], begin
+        session.execute("COMMIT")
+
+    with Writers(db, 1, write), Writers(db, 2, read) as readers:
+        for version in range(1, 30):
+            db.execute(query.format(version))
+            assert db.rows("SELECT DISTINCT version FROM v") == [(version,)]
+            readers.wait_for_commits(version % 4 * 10)
+    db.assert_stored_equals_query("v")
+
+
+def test_a_long_chain_of_views(db):
+    db.execute("CREATE TABLE v0 AS SELECT 0 AS n;" + "".join(
+        f"CREATE LIVE VIEW v{n + 1} AS SELECT n + 1 AS n FROM v{n};" for n in range(60)))
+    db.wait("v60")
+    db.execute("BEGIN; UPDATE v0 SET n = 100")
+    assert db.value("TABLE v60") == 160
+    db.execute("COMMIT")
+    db.assert_stored_equals_query("v60", "SELECT 160")
 
 
 @pytest.mark.parametrize("dependent, query", [
