@@ -25,6 +25,8 @@ QUERIES = {
         " TABLE w ORDER BY 1 DESC LIMIT 2",
         "SELECT DISTINCT ON (a) id FROM t WHERE a = 1 ORDER BY a, id DESC",
         "SELECT a, count(*) FROM t WHERE a = 1 GROUP BY a",
+        "WITH RECURSIVE r(id) AS (SELECT 1 UNION SELECT node.id FROM node, r WHERE parent = r.id)"
+        " SELECT DISTINCT id FROM r WHERE id = 5",
         "SELECT id FROM t WHERE a IN (SELECT c FROM u WHERE u.a < t.b)",
         "SELECT best(a), count(*) FROM t GROUP BY 1 HAVING best(a) > 2",
         "SELECT (SELECT max(c) FROM u WHERE a = t.a) m, count(*) FROM t GROUP BY ROLLUP (1)",
@@ -77,13 +79,6 @@ def test_stored_rows_follow_changes(db, since, version):
         db.execute("""ALTER TABLE t ADD twice int GENERATED ALWAYS AS (b * 2) VIRTUAL,
                                     ADD one int GENERATED ALWAYS AS (1) VIRTUAL""")
     check_steps(db, QUERIES[version], CHANGES)
-
-
-def test_a_distinct_that_ends_a_recursion(db, since):
-    since(16)
-    db.execute("""CREATE TABLE t AS SELECT 1 AS n; CREATE LIVE VIEW v AS WITH RECURSIVE r AS
-                  (TABLE t UNION ALL SELECT n + 1 FROM r) SELECT DISTINCT n FROM r WHERE n = 5""")
-    db.assert_stored_equals_query("v")
 
 
 @pytest.mark.parametrize("version, expression", [

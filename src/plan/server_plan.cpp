@@ -112,8 +112,6 @@ void after_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* i
   }
   planned.has_unordered_limit |=
       root->parse->limitCount != nullptr && root->parse->sortClause == NIL;
-  // From version 16, a DISTINCT on values that the conditions fix becomes LIMIT 1.
-  planned.has_unordered_limit |= stage == UPPERREL_DISTINCT && root->distinct_pathkeys == NIL;
   if (stage != UPPERREL_WINDOW) return;
   // From here on a window's number is only copied into its plan node.
   for (WindowClause* window : pg::Each<WindowClause>(root->parse->windowClause)) {
