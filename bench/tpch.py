@@ -91,7 +91,8 @@ def small_changes(db: Database, queries: dict[int, str], share: float) -> None:
                             f"{refresh / live:,.0f}x" if is_affected else "",
                             f"{state_bytes >> 20:,} MB"), flush=True)
     if ratios:
-        print(f"geometric mean {statistics.geometric_mean(ratios):,.0f}x, least {min(ratios):,.0f}x")
+        print(f"geometric mean {statistics.geometric_mean(ratios):,.0f}x,"
+              f" least {min(ratios):,.0f}x")
 
 
 def measure_large(db: Database, query: str, changes: Changes) -> tuple[float, float]:

@@ -180,13 +180,13 @@ def test_a_failing_group_heals(db, kind, call, good, bad):
 
 
 def test_extremes_of_many_values_follow_the_loss_of_their_ends(db):
-    db.execute("""CREATE TABLE t AS SELECT i, i % 2 AS g, md5((i % 1500)::text) COLLATE "und-x-icu" AS s,
-                                           round(hashint4(i) / 7.0, 2) AS n
+    db.execute("""CREATE TABLE t AS SELECT i, i % 2 AS g, round(hashint4(i) / 7.0, 2) AS n,
+                                           md5((i % 1500)::text) COLLATE "und-x-icu" AS s
                   FROM generate_series(1, 4000) i""")
     check_steps(db, ["SELECT g, min(s), max(s), min(n) AS least FROM t GROUP BY g",
                      "SELECT max(DISTINCT s) FILTER (WHERE g = 1) FROM t",
-                     "SELECT i, max(n) OVER (ORDER BY n DESC ROWS BETWEEN 0 PRECEDING AND 300 FOLLOWING)"
-                     " FROM t"],
+                     "SELECT i, max(n) OVER (ORDER BY n DESC ROWS BETWEEN 0 PRECEDING AND 300"
+                     " FOLLOWING) FROM t"],
                 ["DELETE FROM t WHERE s > 'd'", "DELETE FROM t WHERE s < '3' OR n < -1e8",
                  "UPDATE t SET s = 'Z' || s WHERE i % 3 = 0", "DELETE FROM t WHERE s > '31'",
                  "DELETE FROM t"])

@@ -23,7 +23,8 @@ def pairs_of(db, left_type, right_type, values):
 
 
 def check_expressions(db, expressions, conditions):
-    columns = ", ".join(f"{each} AS c{number}" for number, each in enumerate(expressions + conditions))
+    columns = ", ".join(f"{each} AS c{number}"
+                        for number, each in enumerate(expressions + conditions))
     check_steps(db, [f"SELECT a, b, {columns} FROM t",
                      *(f"SELECT a, b FROM t WHERE {condition}" for condition in conditions[-2:])],
                 ["DELETE FROM t WHERE hashtext(t::text) % 2 = 0"])
@@ -36,7 +37,9 @@ def comparisons(left="a", right="b"):
 def test_numerics(db):
     pairs_of(db, "numeric", "numeric", NUMERICS)
     check_expressions(
-        db, ["a + b", "a - b", "a * b", "a * (1 - b) * (1.00 + b)", "a - a", "a * 0.0", "a * a * a * b"],
+        db,
+        ["a + b", "a - b", "a * b", "a * (1 - b) * (1.00 + b)", "a - a", "a * 0.0",
+         "a * a * a * b"],
         [*comparisons(), *comparisons("a * b", "0.50"), "a IN (1, 0.5, 1e70)", "a NOT IN (0, 1.00)",
          "a BETWEEN -1 AND b OR NOT (b * b > a)", "a + b IN (2, 0, NULL)"])
 
@@ -47,12 +50,13 @@ def test_integers(db, types):
     pairs_of(db, *types, INTEGERS)
     check_expressions(db, ["a + b", "a - b", "a * b", "a * 0.25 + b", "a::bigint * a * b"],
                       [*comparisons(), *comparisons("a", "7::smallint"), "(a < b) > (b < 7)",
-                       "a = ANY ('{}')", "a < ALL ('{7, 10000}')", "a > 0 AND b > 0 OR a IN (0, -1)"])
+                       "a = ANY ('{}')", "a < ALL ('{7, 10000}')",
+                       "a > 0 AND b > 0 OR a IN (0, -1)"])
 
 
-@pytest.mark.parametrize("types", [("date", "date"), ("timestamp", "timestamp"), ("date", "timestamp"),
-                                   ("timestamptz", "timestamptz"), ("timestamp", "timestamptz")],
-                         ids="-".join)
+@pytest.mark.parametrize("types", [("date", "date"), ("timestamp", "timestamp"),
+                                   ("date", "timestamp"), ("timestamptz", "timestamptz"),
+                                   ("timestamp", "timestamptz")], ids="-".join)
 def test_times(db, types):
     pairs_of(db, *types, ["-infinity", "0001-01-01 BC", "1999-12-31 23:59:59.999999", "2000-01-01",
                           "2024-05-01 12:00", "infinity", None])
@@ -84,7 +88,7 @@ def test_an_overflow_is_the_servers_error(db, kind, expression, value):
 
 def test_columns_are_found_in_tuples_of_every_layout(db):
     db.execute("""
-        CREATE TABLE t (flag bool, wide bigint, small smallint, token uuid, gone int, n int, s text);
+        CREATE TABLE t (flag bool, wide bigint, small smallint, u uuid, gone int, n int, s text);
         CREATE TABLE unaligned (flag bool, s text);
         INSERT INTO t SELECT i % 2 = 0, -i, -i, md5(i::text)::uuid, i, nullif(-i, -3),
                              repeat('x', i * i * i * i) FROM generate_series(1, 9) i;
@@ -104,7 +108,7 @@ POSTS = """
     CREATE TABLE author (id int, bio varchar);
     INSERT INTO post SELECT i, nullif(i % 5, 4), nullif(repeat(i || 'é日', ((i % 6) ^ 7)::int), ''),
                             CASE WHEN i % 7 > 0 THEN jsonb_build_object('n', i % 5, 'l', ARRAY[i],
-                                                                        'pad', repeat('x', 5000)) END
+                              'pad', repeat('x', 5000)) END
     FROM generate_series(1, 30) i;
     UPDATE post SET doc = '{"n": "no number"}' WHERE author = 3;
     INSERT INTO author SELECT i, repeat(md5(i::text), 999 * i) FROM unnest('{0, 1, 2, 9}'::int[]) i
@@ -119,7 +123,8 @@ SUMMARIES = [
     " GROUP BY 1",
     "SELECT md5(body), length(bio), left(bio, 3) IS NULL FROM post p FULL JOIN author a"
     " ON a.id = author AND left(body, 1) <> left(bio, 1)",
-    "SELECT doc ? 'l', left(bio, 4) FROM post LEFT JOIN author a ON a.id = author WHERE a.id IS NULL",
+    "SELECT doc ? 'l', left(bio, 4) FROM post LEFT JOIN author a ON a.id = author"
+    " WHERE a.id IS NULL",
     f"SELECT left(body, 3), rank() OVER (ORDER BY p.id) FROM {JOINED}",
 ]
 

@@ -34,6 +34,7 @@ import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.table.types.logical.utils.LogicalTypeParser;
 import org.apache.flink.types.RowKind;
 
+@SuppressWarnings("deprecation")  // Only the older kind of source lets a feed run its own loop.
 public class FlinkReplay {
   static final int PARALLELISM = 2;
   static final Map<String, String> SETTINGS = Map.ofEntries(
@@ -110,7 +111,6 @@ public class FlinkReplay {
     return ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
   }
 
-  @SuppressWarnings("deprecation")
   static class Feed
       extends org.apache.flink.streaming.api.functions.source.legacy.RichParallelSourceFunction<
           RowData> {

@@ -72,7 +72,8 @@ def describe(figures: Figures, events: int) -> list[str]:
 def compare(ours: list[Figures], theirs: list[Figures]) -> None:
     def mean(figures: list[Figures], field: int) -> float:
         # Below a megabyte, what a collector leaves in the heap is noise.
-        return statistics.geometric_mean(max(each[field], 2**20 if field else 0) for each in figures)
+        least = 2**20 if field else 0
+        return statistics.geometric_mean(max(each[field], least) for each in figures)
 
     time_taken, state, process = (mean(ours, field) / mean(theirs, field) for field in range(3))
     print(f"against Flink, in the geometric mean: {1 / time_taken:.2f} times its events a second,"

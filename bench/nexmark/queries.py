@@ -82,7 +82,8 @@ FLINK_QUERIES = {name: in_flink(query) for name, query in QUERIES.items()} | {
                 GROUP BY auction, {BY_WINDOW})
               SELECT auction, bids FROM counted c
               JOIN (SELECT {BY_WINDOW}, max(bids) AS most FROM counted GROUP BY {BY_WINDOW}) t
-              ON t.window_start = c.window_start AND t.window_end = c.window_end AND bids >= most""",
+              ON t.window_start = c.window_start AND t.window_end = c.window_end
+              AND bids >= most""",
     "q7": f"""SELECT auction, b.price, bidder, at, extra FROM bid b
               JOIN (SELECT window_time, max(price) AS price FROM {windows('bid')}
                     GROUP BY {BY_WINDOW}, window_time) t ON b.price = t.price
