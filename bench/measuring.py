@@ -1,10 +1,12 @@
 """What the benchmarks of the workers share."""
 
+import contextlib
 import re
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harness.database import Database
@@ -47,7 +49,7 @@ def live_views(db: Database) -> list[str]:
 def seconds_until_fresh(db: Database, action: Callable[[], object]) -> float:
     def act_and_wait() -> None:
         action()
-        db.execute("SELECT live_views.wait(view, '10min') FROM live_views.status")
+        db.execute("SELECT live_views.wait(view, '2h') FROM live_views.status")
 
     return seconds_of(act_and_wait)
 
@@ -67,3 +69,44 @@ def private_megabytes(process: int) -> float:
 
 def processor_seconds(process: int) -> float:
     return int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) / 1e9
+
+
+def state_megabytes(db: Database) -> float:
+    """The state of all views, with each shared operator counted once."""
+    return float(db.value("SELECT sum(e.state_bytes::float / e.views) / 2^20"
+                          " FROM live_views.status s, live_views.explain(s.view) e"))
+
+
+def set_memory_limit(db: Database, limit: str) -> None:
+    db.execute(f"ALTER SYSTEM SET live_views.memory_limit = '{limit}'")
+    db.execute("SELECT pg_reload_conf()")
+
+
+def workers(db: Database) -> list[int]:
+    return [pid for pid, in db.rows(
+        "SELECT pid FROM pg_stat_activity"
+        " WHERE starts_with(backend_type, 'live_views') AND datname = current_database()")]
+
+
+@contextlib.contextmanager
+def watching_memory(db: Database) -> Iterator[list[float]]:
+    """Samples the private megabytes of all the database's workers together, every 10 ms."""
+    samples: list[float] = []
+    done = threading.Event()
+
+    def watch() -> None:
+        with db.session() as session:
+            while not done.is_set():
+                processes = workers(session)
+                for _ in range(20):
+                    with contextlib.suppress(OSError, ValueError):  # A worker has ended.
+                        samples.append(sum(map(private_megabytes, processes)))
+                    done.wait(0.01)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
