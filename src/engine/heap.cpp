@@ -40,6 +40,7 @@ class Budget {
   void set(std::size_t limit, int (*open_file)()) {
     limit_ = limit;
     open_file_ = open_file;
+    if (file_ != nullptr) file_->trim();
   }
 
   /// A block in the file, or null if the caller may take that much memory.

@@ -14,7 +14,7 @@ namespace live_views::engine::heap {
 enum class Pool : std::uint8_t { state, scratch };
 
 /// Once this much memory is taken, further blocks are in a file, which `open_file` is then asked
-/// for. State leaves the last part to scratch, whose blocks are the busiest.
+/// for. State leaves the last part to scratch, which is busier. Each call also trims the file.
 void spill_beyond(std::size_t bytes, int (*open_file)());
 
 /// From here on, that limit is for all the processes that count their memory in `taken`.

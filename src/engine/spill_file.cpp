@@ -5,7 +5,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
+#include <span>
 #include <system_error>
 
 #include "engine/memory.hpp"
@@ -84,13 +86,31 @@ void SpillFile::release(void* block, std::size_t bytes) noexcept {
   const std::size_t addresses = std::bit_ceil(bytes);
   Size& size = sizes_[std::countr_zero(addresses)];
   size.free.push_back(static_cast<char*>(block));
-  if ((size.kept + 1) * addresses <= kKeptBytes) {
-    ++size.kept;
-    return;
+  if (addresses > kKeptBytes) return give_up_space(size.free.back(), addresses);
+  ++size.kept;
+}
+
+void SpillFile::give_up_space(const char* start, std::size_t bytes) const noexcept {
+  fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start - mapping_,
+            static_cast<off_t>(bytes));
+}
+
+/// A call can wait for the disk, so neighbours share one.
+void SpillFile::trim() noexcept {
+  for (std::size_t power = 0; kKeptBytes >> power > 0; ++power) {
+    Size& size = sizes_[power];
+    const std::size_t bytes = std::size_t{1} << power;
+    if (size.kept * bytes <= kKeptBytes) continue;
+    const std::span spare =
+        std::span(size.free).last(size.kept).first(size.kept - kKeptBytes / bytes);
+    std::ranges::sort(spare);
+    for (std::size_t first = 0, next = 1; first < spare.size(); ++next) {
+      if (next < spare.size() && spare[next] == spare[next - 1] + bytes) continue;
+      give_up_space(spare[first], (next - first) * bytes);
+      first = next;
+    }
+    size.kept -= spare.size();
   }
-  fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, size.free.back() - mapping_,
-            static_cast<off_t>(addresses));
-  std::swap(size.free.back(), size.free[size.free.size() - 1 - size.kept]);
 }
 
 }  // namespace live_views::engine

@@ -21,6 +21,8 @@ class SpillFile {
   /// Aligned to its size, rounded up to a power of two. Throws `MemoryLimitExceeded`.
   void* allocate(std::size_t bytes);
   void release(void* block, std::size_t bytes) noexcept;
+  /// Gives back the disk space of released blocks, but for a few.
+  void trim() noexcept;
 
   bool holds(const void* block) const { return block >= start_ && block < start_ + kAddresses; }
 
@@ -36,6 +38,7 @@ class SpillFile {
   };
 
   void claim_space(const char* block, std::size_t bytes) const;
+  void give_up_space(const char* start, std::size_t bytes) const noexcept;
 
   int descriptor_;
   char* mapping_;
