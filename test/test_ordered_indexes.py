@@ -150,6 +150,21 @@ def test_a_view_follows_the_advised_index_as_that_comes_and_goes(events, view):
                    "the new plan")
 
 
+def test_the_index_picks_among_equal_values_as_memory_does(events):
+    create_indexes(events)
+    for view, price in ("indexed", "price"), ("in_memory", "price + 0"):
+        events.execute(f"CREATE LIVE VIEW {view} AS"
+                       f" SELECT tag = 'a', min({price}), max({price}) FROM events GROUP BY tag")
+    assert uses_index(events, "indexed") and not uses_index(events, "in_memory")
+    rng = random.Random(6)
+    for _ in range(60):
+        price = rng.choice(["-1.", "2000."]) + "0" * rng.randrange(4)
+        events.execute(rng.choice([
+            f"INSERT INTO events (tag, price) VALUES ('{rng.choice('aA')}', {price})",
+            f"DELETE FROM events WHERE price::text = ({price})::text"]))
+        assert events.stored("indexed") == events.stored("in_memory")
+
+
 def test_the_first_rows_of_a_table_come_without_a_scan(events):
     create_indexes(events)
     events.execute("CREATE LIVE VIEW v AS SELECT id FROM events WHERE kind > 0 ORDER BY at LIMIT 3;"

@@ -45,20 +45,4 @@ class GroupProbe {
   std::vector<engine::Value> key_;
 };
 
-/// One value kept as state.
-class OwnedValue {
- public:
-  bool is_set() const { return row_.row().columns() > 0; }
-  engine::Value get() const { return row_.row()[0]; }
-  void set(engine::Value value, engine::RowBuilder& builder) {
-    builder.start(1);
-    builder.add(value);
-    row_ = engine::OwnedRow(builder.finish());
-  }
-  void reset() { row_ = {}; }
-
- private:
-  engine::OwnedRow row_;
-};
-
 }  // namespace live_views::plan

@@ -95,7 +95,7 @@ void LeadingRows::refill(engine::Group& group, engine::Delta& output) {
 }
 
 void LeadingRows::settle(engine::Delta& output) {
-  for (engine::Group* group : std::exchange(touched_, {})) {
+  for (engine::Group* group : touched_) {
     engine::poll_interrupts();
     group->touched = false;
     State& state = state_of(*group);
@@ -106,6 +106,7 @@ void LeadingRows::settle(engine::Delta& output) {
     state.~State();
     groups_.erase(*group);
   }
+  engine::recycle(touched_);
 }
 
 }  // namespace live_views::plan

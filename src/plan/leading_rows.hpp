@@ -6,6 +6,22 @@
 
 namespace live_views::plan {
 
+/// One value kept as state.
+class OwnedValue {
+ public:
+  bool is_set() const { return row_.row().columns() > 0; }
+  engine::Value get() const { return row_.row()[0]; }
+  void set(engine::Value value, engine::RowBuilder& builder) {
+    builder.start(1);
+    builder.add(value);
+    row_ = engine::OwnedRow(builder.finish());
+  }
+  void reset() { row_ = {}; }
+
+ private:
+  engine::OwnedRow row_;
+};
+
 /// Passes on only the rows up to some value in each group's order: at least `wanted` of them, with
 /// all that tie. A top-k of those is the top-k of all.
 ///
@@ -55,7 +71,7 @@ class LeadingRows final : public engine::Operator {
   engine::RowOrder order_;
   engine::Columns key_columns_;
   engine::GroupTable groups_;
-  std::vector<engine::Group*, engine::Allocator<engine::Group*, engine::Pool::scratch>> touched_;
+  engine::TouchedList<engine::Group*> touched_;
   engine::RowBuilder builder_;
 };
 

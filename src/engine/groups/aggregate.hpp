@@ -68,7 +68,7 @@ class Aggregate final : public Operator {
   Columns input_label_;
   Columns required_label_;
   GroupTable groups_;
-  std::vector<Touched> touched_;
+  TouchedList<Touched> touched_;
   /// In the order of `touched_`.
   Delta old_rows_;
   RowBuilder builder_;

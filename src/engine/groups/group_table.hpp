@@ -132,11 +132,16 @@ class GroupTable {
 /// Where the key's columns are.
 Columns columns_of(const GroupKey& key);
 
+/// A list of what a step has touched. In a load that is every group, so it counts against the
+/// limit.
+template <class T>
+using TouchedList = std::vector<T, Allocator<T, Pool::scratch>>;
+
 /// Empties a list that is kept between steps, and frees it if it grew large.
 template <class T>
-void recycle(std::vector<T>& list) {
+void recycle(TouchedList<T>& list) {
   constexpr std::size_t kKeptItems = 1024;
-  if (list.capacity() > kKeptItems) list = std::vector<T>();
+  if (list.capacity() > kKeptItems) list = TouchedList<T>();
   list.clear();
 }
 

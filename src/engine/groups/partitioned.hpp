@@ -79,7 +79,7 @@ class Partitioned : public Operator {
   RowOrder order_;
   Columns key_columns_;
   GroupTable groups_;
-  std::vector<Group*> touched_;
+  TouchedList<Group*> touched_;
   Delta produced_;
 };
 

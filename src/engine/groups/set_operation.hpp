@@ -34,7 +34,7 @@ class SetOperation final : public Operator {
   bool all_;
   Columns columns_;
   GroupTable groups_;
-  std::vector<Group*> touched_;
+  TouchedList<Group*> touched_;
   Delta changes_;
 };
 

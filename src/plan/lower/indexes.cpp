@@ -74,6 +74,14 @@ struct OrderedSearch {
   }
 };
 
+Oid equality_of(const SortBy& order) {
+  return pg::call([&] { return get_equality_op_for_ordering_op(order.ordering, nullptr); });
+}
+
+bool ties_differ(const SortBy& order) {
+  return !eval::equality_is_identity(equality_of(order), order.collation);
+}
+
 /// The order of which the call gives the first value, if it is a min or max of a column.
 std::optional<SortBy> extreme_order(const op::Call& call) {
   const auto* function = NODE_AS(Aggref, call.function);
@@ -144,9 +152,7 @@ engine::OperatorPtr Lowering::candidates_for_top(const Relation& node, const Str
   const SortBy& first = top.order.front();
   if (!top.ties.empty()) {
     const SortBy& tie = top.ties.front();
-    const Oid equality =
-        pg::call([&] { return get_equality_op_for_ordering_op(tie.ordering, nullptr); });
-    if (!decides({{tie.column, equality, tie.collation}}, first)) return input.source;
+    if (!decides({{tie.column, equality_of(tie), tie.collation}}, first)) return input.source;
   }
   const engine::Weight wanted = std::max<std::int64_t>(offset + limit, 1);
   // Up to twice as many are kept, here and in the top-k.
@@ -180,7 +186,7 @@ engine::OperatorPtr Lowering::candidates_for_extremes(const Relation& node, cons
   if (extremes.empty()) return input.source;
   if (!aggregate.key.empty() || extremes.size() < spec.calls.size()) {
     for (Extreme& extreme : extremes)
-      extreme.call.given = indexed_extreme(std::move(extreme.probe));
+      extreme.call.given = indexed_extreme(std::move(extreme.probe), ties_differ(extreme.order));
     detail += "; extremes from an index";
     return input.source;
   }
