@@ -5,6 +5,7 @@
 #include "read/executor_hooks.hpp"
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
+#include "shared/vouchers.hpp"
 #include "subscribe/hooks.hpp"
 #include "worker/launcher.hpp"
 
@@ -26,6 +27,7 @@ void _PG_init() {
   subscribe::install_hooks();
   shared::define_options();
   shared::install_state();
+  shared::install_vouchers();
   shared::install_commit_callbacks();
   catalog::install_label_provider();
   plan::install_hooks();

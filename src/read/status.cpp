@@ -85,7 +85,9 @@ void put_status_row(ReturnSetInfo& result, Oid view) {
   add(CStringGetTextDatum(psprintf("%s%s%s", failure.message.data(), gap, failure.hint.data())),
       may_see && failure);
   add(Int64GetDatum(report.fallback_reads));
-  add(Float8GetDatum(status.progress), status.phase == shared::Phase::loading);
+  add(Float8GetDatum(status.progress),
+      status.phase == shared::Phase::loading ||
+          (status.phase == shared::Phase::live && status.progress < 1));
   add(Int64GetDatum(status.rows_in), may_see);
   add(Int64GetDatum(status.rows_out), may_see);
   tuplestore_putvalues(result.setResult, result.setDesc, values.data(), nulls.data());

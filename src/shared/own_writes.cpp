@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pg/compat.hpp"
+#include "shared/vouchers.hpp"
 
 namespace live_views::shared {
 namespace {
@@ -77,6 +78,7 @@ void on_transaction_event(XactEvent event, void* /*argument*/) {
   } else {
     note_prepare();
   }
+  void_vouchers(transaction.ddl != DdlScope::none, own_writes);
 }
 
 /// This is the first callback that comes after a transaction has sent its invalidations and

@@ -18,6 +18,10 @@ struct ViewStatus {
   Clock clock = Clock::none;
   /// Running the view's query would not show its error, or would not end, so reads raise it.
   bool raises = false;
+  /// On no clock, foreign table or other live view.
+  bool depends_only_on_tables = false;
+  /// Its operators are loaded, and no expression fails in them.
+  bool has_no_failing_rows = false;
   /// The last step that had input for this view. A snapshot that sees it sees that input too.
   FullTransactionId witness = InvalidFullTransactionId;
   /// The step since which it has been live without a break.

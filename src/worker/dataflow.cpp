@@ -81,6 +81,27 @@ void Dataflow::skip_needless_loads() {
   }
 }
 
+void Dataflow::defer_loads() {
+  for (const auto& fed : sources_) {
+    fed->is_deferred = std::ranges::none_of(fed->feeds, &Feed::skips_load) &&
+                       leaves_no_state(operators_, *fed->source);
+  }
+}
+
+bool Dataflow::skip_deferred_loads() {
+  for (const auto& fed : sources_) {
+    if (!fed->is_deferred && !std::ranges::all_of(fed->feeds, &Feed::is_loaded)) return false;
+  }
+  for (const auto& fed : sources_) std::ranges::for_each(fed->feeds, &Feed::assume_loaded);
+  stop_deferring_loads();
+  unwritten().clear();
+  return true;
+}
+
+void Dataflow::stop_deferring_loads() {
+  for (const auto& fed : sources_) fed->is_deferred = false;
+}
+
 bool Dataflow::follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
                                  const Step& step) {
   if (structure_of(root) != structure_) return false;
@@ -141,6 +162,7 @@ bool Dataflow::is_cheaper_to_recompute() const {
 }
 
 void Dataflow::feed_tables(Step& step) {
+  if (!loaded_) step.shortest_load = std::min(step.shortest_load, blocks_to_load());
   if (!probes_.empty()) return;
   for (const auto& fed : sources_) {
     for (Feed& feed : fed->feeds) {
@@ -219,23 +241,37 @@ void Dataflow::feed_clocks(TimestampTz time) {
   time_ = time;
 }
 
-/// Returns whether all is loaded.
-bool Dataflow::load(Step& step) {
+uint64 Dataflow::blocks_to_load() const {
+  uint64 blocks = 0;
   for (const auto& fed : sources_) {
+    for (const Feed& feed : fed->feeds) {
+      if (!fed->is_deferred && !feed.skips_load()) blocks += feed.blocks() - feed.scanned_blocks();
+    }
+  }
+  return blocks;
+}
+
+/// Returns whether all is loaded. A longer load than another goes on by one chunk a step.
+bool Dataflow::load(Step& step) {
+  const bool is_shortest = !loaded_ && blocks_to_load() <= step.shortest_load;
+  if (is_shortest && step.slice_start == 0) step.slice_start = GetCurrentTimestamp();
+  for (const auto& fed : sources_) {
+    if (fed->is_deferred) continue;
     for (Feed& feed : fed->feeds) {
       while (!feed.is_loaded() && !feed.is_unloaded()) {
         // What is pending belongs to the blocks that were loaded before.
         advance();
         if (failure()) return false;
         const bool goes_on = feed.scan_chunk(step, *scheduler_);
-        if (goes_on && step.has_time_left()) continue;
+        if (goes_on && is_shortest && step.has_time_left()) continue;
         step.step_again_by(step.clock + (goes_on || feed.is_new(step) ? 0 : milliseconds(10)));
         return false;
       }
     }
     fed->feeds.remove_if([](const Feed& feed) { return feed.is_unloaded(); });
   }
-  return true;
+  if (defers_loads()) step.step_again_by(step.clock + milliseconds(1));
+  return !defers_loads();
 }
 
 void Dataflow::merge_into(SharedDataflow& shared) {

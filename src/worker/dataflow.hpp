@@ -29,6 +29,14 @@ class Dataflow {
   /// An index has appeared that would free much of its state, or a table has grown that large.
   bool could_use_new_index() const;
 
+  /// For when the stored rows are known to be right, before any load. Tables whose rows leave no
+  /// state then wait until the others are loaded.
+  void defer_loads();
+  bool defers_loads() const { return std::ranges::any_of(sources_, &FedSource::is_deferred); }
+  /// If the others are loaded, takes the stored rows for the result as of this step.
+  bool skip_deferred_loads();
+  void stop_deferring_loads();
+
   /// Whether the step's changes are so large.
   bool is_cheaper_to_recompute() const;
   /// Passes on the step's changes to tables. Comes before any view settles.
@@ -69,6 +77,7 @@ class Dataflow {
   void run(Step& step, const Definition& definition);
   void skip_needless_loads();
   void feed_clocks(TimestampTz time);
+  uint64 blocks_to_load() const;
   bool load(Step& step);
   void advance();
 

@@ -6,6 +6,7 @@
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
 #include "shared/requirements.hpp"
+#include "shared/vouchers.hpp"
 #include "worker/explain.hpp"
 #include "worker/stepper.hpp"
 #include "worker/view_access.hpp"
@@ -111,6 +112,7 @@ void withdraw(int /*code*/, Datum /*argument*/) {
   const bool is_over = database.first_lane().latch == nullptr;
   shared::for_each_view(database.oid, [&](shared::View& view) {
     if (database.lanes[view.lane].latch != nullptr) return;
+    if (view.lane == lane.number) shared::leave_voucher(view, lane);
     view.start_anew();
     if (is_over) shared::remove_view(view);
   });

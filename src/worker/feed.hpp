@@ -31,6 +31,9 @@ class Feed {
   void begin_unloading() { unloading_ = true; }
   /// For when no row that is there at the start needs to pass through the source.
   void skip_load() { skips_load_ = true; }
+  bool skips_load() const { return skips_load_; }
+  /// The same at once, as of this step's snapshot.
+  void assume_loaded() { source_.loaded_blocks = end_ = InvalidBlockNumber; }
 
   const Table& table() const { return *table_; }
   /// The snapshot of the step that made it is older than its lock, and so cannot load it.
@@ -77,6 +80,8 @@ class Feed {
 struct FedSource {
   std::shared_ptr<plan::TableSource> source;
   std::list<Feed> feeds{};
+  /// Its load is held back, in the hope that it will not be needed.
+  bool is_deferred = false;
 
   /// Starts to load the heaps that it lacks, and to unload those that are not listed.
   void follow(const std::vector<std::shared_ptr<Table>>& heaps, const Step& step);

@@ -2,9 +2,11 @@
 
 #include "engine/join/join.hpp"
 #include "engine/union.hpp"
+#include "eval/expand.hpp"
 #include "eval/map.hpp"
 #include "plan/index_arrangement.hpp"
 #include "plan/leading_rows.hpp"
+#include "worker/result.hpp"
 
 namespace live_views::worker {
 namespace {
@@ -38,6 +40,13 @@ Consumers readers_of(const Operators& operators, const plan::TableSource& source
   return readers;
 }
 
+/// The change of its output follows from the change of one input, and the others as they are.
+bool is_stateless(const engine::Operator* node) {
+  return is_a<plan::TableSource>(node) || is_a<eval::Map>(node) || is_a<engine::Union>(node) ||
+         is_a<eval::Expand>(node) || is_a<plan::IndexArrangement>(node) ||
+         is_a<engine::Join>(node) || is_a<Result>(node);
+}
+
 }  // namespace
 
 bool is_read_from_index(const Operators& operators, const plan::TableSource& source) {
@@ -59,6 +68,14 @@ bool is_only_looked_up(const Operators& operators, const plan::TableSource& sour
     return std::ranges::all_of(engine::operators_under(side), [](const engine::OperatorPtr& node) {
       return !node->inputs().empty() || is_a<plan::TableSource>(node.get());
     });
+  });
+}
+
+bool leaves_no_state(const Operators& operators, const plan::TableSource& source) {
+  return std::ranges::all_of(operators, [&](const engine::OperatorPtr& node) {
+    return is_stateless(node.get()) || (is_a<engine::MemoryArrangement>(node.get()) &&
+                                        std::ranges::count(engine::operators_under(node), &source,
+                                                           &engine::OperatorPtr::get) == 0);
   });
 }
 

@@ -14,4 +14,8 @@ bool is_read_from_index(const Operators& operators, const plan::TableSource& sou
 /// Its rows only go to an inner join, which finds each by a unique index.
 bool is_only_looked_up(const Operators& operators, const plan::TableSource& source);
 
+/// The operators give the same rows however their input came, and keep nothing that depends on this
+/// table's rows. Those then only need to be loaded for the sake of the result.
+bool leaves_no_state(const Operators& operators, const plan::TableSource& source);
+
 }  // namespace live_views::worker

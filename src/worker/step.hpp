@@ -22,6 +22,10 @@ struct Step {
   /// and when there is work to do even if nothing commits.
   TransactionId needed_xmin;
   TimestampTz next_due = std::numeric_limits<TimestampTz>::max();
+  /// The fewest blocks that a view has yet to load. Such views get the step's time for loads.
+  uint64 shortest_load = std::numeric_limits<uint64>::max();
+  /// When the first of them began, or zero. Longer loads before it take none of its time.
+  TimestampTz slice_start = 0;
 
   void hold_back_vacuum(TransactionId xmin) {
     if (TransactionIdPrecedes(xmin, needed_xmin)) needed_xmin = xmin;
@@ -31,7 +35,8 @@ struct Step {
 
   /// Loads go on in slices, so that views which are live keep up.
   bool has_time_left() const {
-    return GetCurrentTimestamp() - clock < milliseconds(lane.step_wanted ? 2 : 50);
+    return GetCurrentTimestamp() - std::max(clock, slice_start) <
+           milliseconds(lane.step_wanted ? 2 : 50);
   }
 };
 

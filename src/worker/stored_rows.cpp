@@ -61,11 +61,18 @@ void StoredRows::reconsider_index() {
 
 void StoredRows::read_chunk(RowQueue& result) {
   if (frontier_ == 0) {
-    choose_index(static_cast<double>(result.size()));
-    if (!index_.is_chosen()) locator_.emplace().reserve(result.size());
+    const double rows =
+        is_right_ ? plan::estimated_rows(view_) : static_cast<double>(result.size());
+    choose_index(rows);
+    if (!index_.is_chosen()) locator_.emplace().reserve(static_cast<std::size_t>(rows));
   }
-  frontier_ = scan_chunk(frontier_, locator_ ? &*locator_ : nullptr,
-                         [&](engine::Row row) { subtract(row, result); });
+  if (is_right_ && !locator_) {
+    frontier_ = InvalidBlockNumber;
+    return;
+  }
+  frontier_ = scan_chunk(frontier_, locator_ ? &*locator_ : nullptr, [&](engine::Row row) {
+    if (!is_right_) subtract(row, result);
+  });
   if (!is_read()) return;
   for (const auto& [row, weight] : unmatched_) result.push(row, weight);
   unmatched_.clear();

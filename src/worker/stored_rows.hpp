@@ -18,6 +18,9 @@ class StoredRows {
   /// Finds the rows of some more blocks, and subtracts them from `result`. Once all are read,
   /// `result` is what has to be written. An error leaves both void.
   void read_chunk(RowQueue& result);
+  /// Before that. The stored rows are the result so far, and so are not subtracted from what
+  /// follows.
+  void assume_right() { is_right_ = true; }
   bool is_read() const { return frontier_ == InvalidBlockNumber; }
 
   /// Adds netted `changes` to the heap, and their places to `log` if there is one. Then calls
@@ -44,6 +47,7 @@ class StoredRows {
   /// If set, it has all rows that have been read. Without an index, the first removal makes it.
   std::optional<RowLocator> locator_;
   BlockNumber frontier_ = 0;
+  bool is_right_ = false;
   /// Rows that have been read from one side and not yet from the other.
   engine::RowCounts unmatched_;
 };

@@ -84,6 +84,7 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
     return Phase::starting;
   }
 
+  if (has_voucher_ && ready && !in_doubt_) use_voucher(step);
   if (definition_->uses_clock()) {
     const bool exact = dataflow_ && !dataflow_->has_data_errors();
     const TimestampTz tick = status_.live_clock + (exact ? kClockTick : kRecomputedClockTick);
@@ -192,9 +193,13 @@ void View::update_status(const Step& step, Phase phase, const std::vector<View*>
   status_.phase = phase;
   status_.raises = phase == Phase::error && runs_away_;
   status_.incremental = definition_ && why_recomputed_.empty();
+  status_.depends_only_on_tables = definition_ && depends_only_on_tables();
+  status_.has_no_failing_rows =
+      dataflow_ && dataflow_->is_loaded() && !dataflow_->has_data_errors();
   status_.fingerprint = definition_ ? definition_->fingerprint() : 0;
   status_.state_bytes = dataflow_ ? dataflow_->state_bytes() + stored_->state_bytes() : 0;
   status_.progress = dataflow_ ? dataflow_->progress() : 0;
+  if (phase == Phase::live && !bridged_) status_.progress = 1;
   status_.counters = definition_ ? definition_->counters() : shared::CounterSet();
   status_.clock = shared::Clock::none;
   if (definition_ && definition_->uses_clock()) {

@@ -66,6 +66,10 @@ class View {
   void build(Relation view, const catalog::Inputs& inputs, const Step& step);
   void discard();
 
+  // view_resuming.cpp
+  void look_for_voucher();
+  void use_voucher(const Step& step);
+
   // view.cpp
   bool depends_only_on_tables() const;
   Phase advance(Step& step, const std::vector<View*>& inner_views);
@@ -103,6 +107,8 @@ class View {
   /// stored rows are still right.
   bool wants_bridge_ = false;
   bool bridged_ = false;
+  /// An earlier worker has vouched for the stored rows, which may still hold.
+  bool has_voucher_ = false;
 
   /// There has been input since the last attempt to store the result.
   bool stale_ = true;

@@ -85,6 +85,7 @@ void View::analyze(const Step& step, bool& rebuilt) {
     discard();
     defined_at_ = step.number;
     build(view, inputs, step);
+    look_for_voucher();
   });
 }
 
@@ -120,7 +121,7 @@ void View::discard() {
   definition_.reset();
   dormant_.reset();
   error_.reset();
-  must_rebuild_ = runs_away_ = bridged_ = false;
+  must_rebuild_ = runs_away_ = bridged_ = has_voucher_ = false;
   stale_ = true;
   rest_until_ = retry_at_ = 0;
 }
