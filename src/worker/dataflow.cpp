@@ -128,6 +128,8 @@ bool Dataflow::could_use_new_index() const {
 bool Dataflow::is_cheaper_to_recompute() const {
   constexpr double kLeastCost = 500'000;
   constexpr double kCostOfRemoval = 3;
+  // Each run of adjacent rows starts with misses of the processor's cache, which a scan is spared.
+  constexpr double kCostOfRun = 5;
   constexpr double kCostOfKeptRow = 2;
   constexpr double kCostOfIdleRow = 8;
   constexpr double kCostOfResult = 4;
@@ -136,17 +138,23 @@ bool Dataflow::is_cheaper_to_recompute() const {
   constexpr int64 kFewestRowsInBlock = 20;
   if (!loaded_) return false;
   int64 removed = 0;
+  int64 runs = 0;
   int64 rows = 1;
   for (const auto& fed : sources_) {
     rows += std::max(fed->source->statistics().rows,
                      kFewestRowsInBlock * static_cast<int64>(fed->blocks()));
-    for (const Feed& feed : fed->feeds) removed += feed.count_removals();
+    for (const Feed& feed : fed->feeds) {
+      removed += feed.count_removals();
+      runs += std::ssize(feed.table().changes);
+    }
   }
   if (removed < kFewestRows) return false;
   const double kept = rows_from<engine::Arrangement>(operators_);
   const double idle = std::max(kept - rows_from<engine::Join>(operators_), 0.0);
   const double cost_of_removal =
-      kCostOfRemoval + (kCostOfKeptRow * kept + kCostOfIdleRow * idle) / static_cast<double>(rows);
+      kCostOfRemoval +
+      kCostOfRun * static_cast<double>(std::min(runs, removed)) / static_cast<double>(removed) +
+      (kCostOfKeptRow * kept + kCostOfIdleRow * idle) / static_cast<double>(rows);
   const double recomputed =
       static_cast<double>(rows) +
       kCostOfResult * static_cast<double>(result_->inputs().front()->statistics().rows);

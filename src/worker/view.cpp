@@ -93,7 +93,11 @@ shared::Phase View::advance(Step& step, const std::vector<View*>& inner_views) {
   }
   if (dataflow_) {
     bridged_ = bridged_ && std::ranges::none_of(definition_->tables(), &Table::has_changed);
-    if (ready && !in_doubt_ && std::exchange(wants_bridge_, false)) bridge_load();
+    if (ready && !in_doubt_ && std::exchange(wants_bridge_, false)) {
+      bridge_load();
+      // This cuts the step's slice of the load short, so that the result is committed at once.
+      shared::own_lane->request_step();
+    }
     const auto phase = advance_dataflow(step);
     if (phase == Phase::loading && bridged_ && !in_doubt_) return Phase::live;
     bridged_ = false;
