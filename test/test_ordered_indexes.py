@@ -206,6 +206,23 @@ def test_a_row_that_fails_is_an_error_until_it_goes(events):
     events.assert_stored_equals_query("v")
 
 
+@pytest.mark.parametrize("query", ["SELECT id FROM t ORDER BY priority, id LIMIT 5",
+                                   "SELECT count(*), min(id) FROM t WHERE priority = 0"])
+def test_a_view_gives_up_an_index_whose_searches_are_long(private_db, query):
+    db = private_db(SMALL_MEMORY)
+    db.execute("CREATE TABLE t AS SELECT i AS id, (i BETWEEN 9 AND 30000)::int AS priority"
+               " FROM generate_series(1, 60000) i;"
+               "CREATE INDEX ON t (id); CREATE INDEX ON t (priority); ANALYZE;"
+               "INSERT INTO t SELECT -i, -1 FROM generate_series(1, 9) i")
+    db.execute(f"CREATE LIVE VIEW v AS {query}")
+    assert uses_index(db, "v")
+    db.execute("DELETE FROM t WHERE id < 9")
+    db.assert_stored_equals_query("v")
+    db.assert_incremental("v")
+    assert not uses_index(db, "v") and "CREATE INDEX" not in explained(db, "v")
+    assert "rebuilding" not in db.server.log.text()
+
+
 def test_a_view_turns_to_indexes_once_its_tables_have_grown(private_db):
     db = private_db(SMALL_MEMORY)
     db.execute("CREATE TABLE t (id int PRIMARY KEY, kind int); CREATE TABLE picks (id int);"

@@ -17,6 +17,7 @@ class GroupProbe {
 
   const engine::GroupKey& group() const { return group_; }
   const engine::SortColumn& order() const { return order_; }
+  void expect(std::int64_t wanted) { probe_->expect(wanted); }
   bool can_fail() const { return probe_->can_fail(); }
 
   /// `label` begins with the group's key. It and the range's start must outlive the search.

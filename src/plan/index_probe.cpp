@@ -1,9 +1,17 @@
 #include "plan/index_probe.hpp"
 
+#include <set>
+
 #include "pg/maintenance.hpp"
 #include "plan/failures.hpp"
 
 namespace live_views::plan {
+namespace {
+
+/// Tables, and the columns in whose order a search was given up.
+std::set<std::pair<Oid, AttrNumber>> given_up_orders;
+
+}  // namespace
 
 std::optional<AttrNumber> TableRows::table_column(std::size_t position) const {
   const std::size_t column = columns.at(position);
@@ -79,6 +87,7 @@ void IndexProbe::seek(std::span<const engine::Value> key, std::optional<Range> r
     keys_.push_back(with_value(equal_keys_[position], key[key_parts_[position]]));
   }
   is_started_ = false;
+  rows_read_ = 0;
   if (!range) return;
   switch (range->kind) {
     case Range::Kind::nulls: return keys_.push_back(null_key(from_key_.sk_attno, SK_SEARCHNULL));
@@ -110,8 +119,23 @@ std::optional<engine::Row> IndexProbe::fetch() {
   return row;
 }
 
+bool IndexProbe::was_given_up(const IndexNeed& need) {
+  return need.ordered && given_up_orders.contains({need.table, need.ordered->column});
+}
+
+void IndexProbe::count_row() {
+  constexpr std::int64_t kMostNeedlessRows = 20'000;
+  constexpr std::int64_t kRowsForWanted = 4;
+  engine::poll_interrupts();
+  if (!need_.ordered || ++rows_read_ <= kMostNeedlessRows + kRowsForWanted * wanted_) return;
+  has_given_up_ = true;
+  given_up_orders.emplace(need_.table, need_.ordered->column);
+  throw std::runtime_error("a search in an index has read too many rows");
+}
+
 std::optional<engine::Row> IndexProbe::next() {
   while (const std::optional<engine::Row> row = pg::call([&] { return fetch(); })) {
+    count_row();
     const engine::Verdict verdict = program_ ? program_->test(*row, {}) : engine::Verdict::accepted;
     // A row that can fail was counted as it came through the input.
     if (verdict == engine::Verdict::failed && !can_fail_) {

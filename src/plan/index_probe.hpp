@@ -50,10 +50,16 @@ class IndexProbe {
   /// search. Others may come too: the index may know fewer columns, a narrower integer, or a looser
   /// equality. `range` is for a need with an order, in which the rows then come.
   void seek(std::span<const engine::Value> key, std::optional<Range> range = {});
+  /// A search in order that reads far more rows than are `wanted` has met ties or a filter that no
+  /// estimate foretold. It then throws, and views that are planned from there on do without it.
+  void expect(std::int64_t wanted) { wanted_ = wanted; }
+  bool has_given_up() const { return has_given_up_; }
+  static bool was_given_up(const IndexNeed& need);
   /// Valid until the next call.
   std::optional<engine::Row> next();
 
  private:
+  void count_row();
   /// These may raise.
   void prepare_keys(::Relation index);
   std::optional<engine::Row> fetch();
@@ -78,6 +84,9 @@ class IndexProbe {
   ScanKeyData after_key_{};
   std::vector<ScanKeyData> keys_;
   bool is_started_ = false;
+  std::int64_t wanted_ = 1;
+  std::int64_t rows_read_ = 0;
+  bool has_given_up_ = false;
 
   engine::RowBuilder fetched_;
   engine::RowBuilder found_;

@@ -11,6 +11,7 @@ LeadingRows::LeadingRows(engine::OperatorPtr input, engine::OperatorPtr start, G
       order_({probe_.order()}),
       key_columns_(engine::columns_of(probe_.group())),
       groups_(probe_.group(), key_columns_.size(), sizeof(State)) {
+  probe_.expect(ample_);
   if (start) state_of(group_of({})).is_unread = true;
 }
 

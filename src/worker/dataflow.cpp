@@ -170,7 +170,9 @@ bool Dataflow::is_cheaper_to_recompute() const {
 }
 
 void Dataflow::feed_tables(Step& step) {
-  if (!loaded_) step.shortest_load = std::min(step.shortest_load, blocks_to_load());
+  if (std::exchange(load_goes_on_, false)) {
+    step.shortest_load = std::min(step.shortest_load, blocks_to_load());
+  }
   if (!probes_.empty()) return;
   for (const auto& fed : sources_) {
     for (Feed& feed : fed->feeds) {
@@ -207,6 +209,7 @@ void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
     // Without all of their changes, the operators would disagree with the indexes.
     lost_ = is_lost();
     if (!lost_ && !failure()) run(step, definition);
+    lost_ = lost_ || std::ranges::any_of(probes_, &plan::IndexProbe::has_given_up);
     if (failure()) std::rethrow_exception(failure());
     for (plan::IndexProbe* probe : probes_) probe->close();
   });
@@ -272,7 +275,8 @@ bool Dataflow::load(Step& step) {
         if (failure()) return false;
         const bool goes_on = feed.scan_chunk(step, *scheduler_);
         if (goes_on && is_shortest && step.has_time_left()) continue;
-        step.step_again_by(step.clock + (goes_on || feed.is_new(step) ? 0 : milliseconds(10)));
+        load_goes_on_ = goes_on || feed.is_new(step);
+        step.step_again_by(step.clock + (load_goes_on_ ? 0 : milliseconds(10)));
         return false;
       }
     }

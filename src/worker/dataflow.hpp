@@ -93,6 +93,8 @@ class Dataflow {
   std::vector<plan::ClockSource*> clocks_;
   TimestampTz time_ = 0;
   bool loaded_ = false;
+  /// It had more to load after the last step, and nothing to wait for.
+  bool load_goes_on_ = false;
   bool held_ = false;
   bool lost_ = false;
   std::exception_ptr failure_;

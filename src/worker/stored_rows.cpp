@@ -56,7 +56,11 @@ void StoredRows::choose_index(double rows) {
 }
 
 void StoredRows::reconsider_index() {
-  if (is_read()) choose_index(plan::estimated_rows(view_));
+  if (!is_read()) return;
+  choose_index(plan::estimated_rows(view_));
+  if (index_.is_chosen() || locator_) return;
+  frontier_ = 0;
+  is_right_ = true;
 }
 
 void StoredRows::read_chunk(RowQueue& result) {

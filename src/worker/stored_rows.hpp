@@ -27,7 +27,8 @@ class StoredRows {
   /// `also_written`. If anything throws, nothing here has changed.
   void write(const engine::Delta& changes, RowRuns* log, const std::function<void()>& also_written);
 
-  /// For when the view's indexes or statistics may have changed.
+  /// For when the view's indexes or statistics may have changed. If its index has gone, the rows
+  /// have to be read again.
   void reconsider_index();
 
   int64 state_bytes() const { return locator_ ? locator_->bytes() : 0; }

@@ -48,11 +48,12 @@ struct OrderedSearch {
     return need;
   }
 
-  /// Nothing if a search would pass over too many rows that a filter rejects.
+  /// Nothing if a search would pass over too many rows, as where a filter rejects most.
   std::optional<double> growth(const IndexNeed& need) const {
     constexpr double kMostRowsForOne = 1000;
     constexpr double kGroupsAssumed = 200;
     constexpr double kLeastSaving = 4;
+    if (IndexProbe::was_given_up(need)) return std::nullopt;
     if (rows.count * kMostRowsForOne < estimated_rows(need.table)) return std::nullopt;
     double groups = 1;
     for (const IndexNeed::Part& part : need.equal) {
