@@ -33,7 +33,7 @@ test-slow:
 # process. The server frees nothing when it exits, so leaks cannot be told from that.
 SANITIZE = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 CHECKED ?= test-sql test-python
-test-checked: export ASAN_OPTIONS = detect_leaks=0:abort_on_error=1
+test-checked: export ASAN_OPTIONS = detect_leaks=0:abort_on_error=1:verify_asan_link_order=0
 test-checked: export UBSAN_OPTIONS = print_stacktrace=1:abort_on_error=1
 test-checked: export SERVER_PRELOAD = $(foreach library,libasan.so libstdc++.so,$(shell \
 	g++ -print-file-name=$(library)))

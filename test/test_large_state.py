@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness.server import private_memory, wait_until
+from harness.server import SANITIZED, private_memory, wait_until
 from load import Writers
 
 # With this limit, a table of a few thousand rows counts as large.
@@ -121,6 +121,8 @@ def test_state_beyond_the_limit_goes_to_disk(private_db):
     most = spilled()
     assert most > 4 << 20
     db.execute("SELECT live_views.pause('v')")
+    if SANITIZED:  # Its small blocks are not in slabs, and so never free a whole page.
+        return
     wait_until(lambda: spilled() < most, "the disk space to be freed")
 
 

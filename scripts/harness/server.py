@@ -39,8 +39,9 @@ TEST_SETTINGS: Settings = {
     "max_prepared_transactions": 8,
 }
 
+SANITIZED = "SERVER_PRELOAD" in os.environ
 # How long to wait before calling it a hang. Sanitized code can be thirty times slower.
-PATIENCE_SECONDS = 900 if "SERVER_PRELOAD" in os.environ else 60
+PATIENCE_SECONDS = 900 if SANITIZED else 60
 PATIENCE = f"{PATIENCE_SECONDS}s"
 
 
@@ -181,7 +182,7 @@ class Server:
         account = self._account
         environment = _environment_without_libpq()
         # A sanitizer's runtime must be loaded before the extension that was built with it.
-        if program == "postgres" and "SERVER_PRELOAD" in environment:
+        if program == "postgres" and SANITIZED:
             environment["LD_PRELOAD"] = environment["SERVER_PRELOAD"]
         with open(self.log.path, "ab") as log:
             return subprocess.Popen(

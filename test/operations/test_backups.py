@@ -123,8 +123,6 @@ def has_column_versions(installation):
     return b"pg_attver" in installation.program("postgres").read_bytes()
 
 
-@pytest.mark.skipif("SERVER_PRELOAD" in os.environ,
-                    reason="programs that pg_upgrade runs hang with a sanitizer preloaded")
 def test_pg_upgrade(old_server, installation):
     old = old_server
     if has_column_versions(old.installation) and not has_column_versions(installation):

@@ -1,19 +1,17 @@
 """Trouble with one view, table or worker harms no other view and no writer, and heals."""
 
-import os
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from harness.database import Database
-from harness.server import private_memory, wait_until
+from harness.server import SANITIZED, private_memory, wait_until
 from operations.shop import (WRITES, assert_maintained, assert_reads_right, assert_right,
                              await_state, failure, open_shop)
 
 MEGABYTE = 1 << 20
-without_sanitizer = pytest.mark.skipif("SERVER_PRELOAD" in os.environ,
-                                       reason="a sanitizer changes the use of memory")
+without_sanitizer = pytest.mark.skipif(SANITIZED, reason="a sanitizer changes the use of memory")
 
 
 def test_a_data_error_stays_in_its_view_until_the_data_is_fixed(db):
