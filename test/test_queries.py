@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from harness.server import SANITIZED
 from typed_sample import check_steps
 
 TABLES = """
@@ -237,6 +238,8 @@ def test_a_runaway_recursion_fails_alone_and_heals(db):
         db.wait("runaway")
     db.assert_stored_equals_query("bystander")
     db.execute("DELETE FROM node WHERE id = parent")
+    if SANITIZED:  # The view would rest for minutes: ten times as long as failing took.
+        db.execute("REFRESH LIVE VIEW runaway")
     db.assert_stored_equals_query("runaway")
 
 

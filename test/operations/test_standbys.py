@@ -106,7 +106,7 @@ def test_a_recursion_without_end_is_not_run(pair):
     primary.execute("UPDATE t SET n = 1")
     await_state(primary, "v", "error")
     await_replay(primary, standby)
-    assert failure(standby, "TABLE v").message_primary == failure(primary, "TABLE v").message_primary
+    assert failure(standby, "TABLE v").message_primary in primary.status("v")["error"]
 
 
 def test_views_are_computed_while_the_primary_cannot_maintain_them(pair):
