@@ -42,6 +42,21 @@ def test_text_search_configurations_are_followed(db):
     assert db.stored("v") != before
 
 
+@pytest.mark.parametrize("expression", [
+    "to_json(name)", "format('%s', name)", "json_agg(name)", "to_jsonb(t)", "ARRAY[name]::text",
+    "to_json(ROW(1, name))", "(SELECT to_json(q) FROM (SELECT name) q)"])
+def test_a_printed_name_of_an_object_follows_a_rename(db, expression):
+    db.execute(f"""CREATE SCHEMA s; CREATE TABLE s.old ();
+                   CREATE TABLE t AS SELECT 's.old'::regclass AS name;
+                   CREATE LIVE VIEW v AS SELECT {expression} FROM t;
+                   CREATE LIVE VIEW unprinted AS SELECT name, to_json(name::oid) FROM t""")
+    db.wait("v")
+    db.execute("ALTER TABLE s.old RENAME TO renamed")
+    db.assert_read_equals_query("v")
+    assert "s.renamed" in str(db.stored("v"))
+    db.assert_incremental("unprinted")
+
+
 def test_a_whole_row_outlives_a_change_of_type_without_a_rewrite(db):
     db.execute("CREATE TABLE t (id int, s varchar(10)); INSERT INTO t VALUES (1, 'old');"
                "CREATE LIVE VIEW v AS SELECT to_jsonb(t) FROM t")

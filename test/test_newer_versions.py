@@ -82,13 +82,22 @@ def test_stored_rows_follow_changes(db, since, version):
 
 
 @pytest.mark.parametrize("version, expression", [
-    (16, "pg_input_is_valid('1', s)"), (16, "pg_input_is_valid(s, 'regclass')"),
-    (16, "system_user"), (17, "JSON_VALUE(to_jsonb(s), '$' RETURNING regclass)")])
-def test_what_changes_unseen_is_refused(db, since, version, expression):
+    (16, "pg_input_is_valid('1', s)"), (16, "pg_input_is_valid(s, 'regtype')"),
+    (17, "JSON_VALUE(to_jsonb(s), '$' RETURNING regtype)::oid")])
+def test_a_type_that_is_named_by_the_data_is_followed(db, since, version, expression):
     since(version)
-    db.execute("CREATE TABLE t (s text)")
-    failure(db, f"CREATE LIVE VIEW v AS SELECT {expression} FROM t",
-            psycopg.errors.FeatureNotSupported)
+    db.execute(f"""CREATE DOMAIN d AS int; CREATE TABLE t AS SELECT 'public.d' AS s;
+                   CREATE LIVE VIEW v AS SELECT {expression} FROM t""")
+    before = db.stored("v")
+    db.execute("DROP DOMAIN d" if "regtype" in expression else "ALTER DOMAIN d ADD CHECK (false)")
+    db.assert_read_equals_query("v")
+    db.assert_stored_equals_query("v")
+    assert db.stored("v") != before
+
+
+def test_the_system_user_is_refused(db, since):
+    since(16)
+    failure(db, "CREATE LIVE VIEW v AS SELECT system_user", psycopg.errors.FeatureNotSupported)
 
 
 @pytest.mark.parametrize("version, statement, rows", [

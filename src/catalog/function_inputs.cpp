@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "catalog/object_names.hpp"
 #include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
 #include "pg/compat.hpp"
@@ -142,8 +143,7 @@ void add_offset_of_today(Inputs& inputs, const FormData_pg_proc& function, const
     zone = is_known ? pg_tzset(TextDatumGetCString(name->constvalue)) : nullptr;
   }
   if (zone != nullptr && keeps_its_offset(zone)) return;
-  if (place.function == nullptr) place.function = pstrdup(NameStr(function.proname));
-  add_clock(inputs, place);
+  add_unseen_changes(inputs, pstrdup(NameStr(function.proname)), place);
 }
 
 char* text_field(HeapTuple function, AttrNumber field) {

@@ -2,6 +2,7 @@
 
 #include "catalog/function_inputs.hpp"
 #include "catalog/live_view.hpp"
+#include "catalog/object_names.hpp"
 #include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
 #include "catalog/relation_inputs.hpp"
@@ -64,6 +65,7 @@ struct InputFinder {
     }
     if (introduces_type(node)) add_type(inputs, exprType(node));
     if (pg::is_json_query(node)) add_parsed_type(inputs, exprType(node), place);
+    add_printed_names(inputs, node, place);
     call = node;
     check_functions_in_node(
         node,

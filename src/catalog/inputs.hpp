@@ -23,6 +23,8 @@ struct Inputs {
   const char* opaque_function = nullptr;
   bool has_foreign_tables = false;
   bool searches_text = false;
+  bool has_object_names = false;
+  bool prints_records = false;
   /// Hashes of the partitions of partitioned tables, and of all else.
   uint64 partitions = 0;
   uint64 shape = 0;

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "catalog/refusal.hpp"
+#include "catalog/object_names.hpp"
 #include "catalog/relation_inputs.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
@@ -15,6 +15,9 @@ namespace live_views::catalog {
 
 void add_parsed_type(Inputs& inputs, Oid type, Place place) {
   check_stack_depth();
+  if (holds_object_names(type) && !place.vouched_for) {
+    return add_unseen_changes(inputs, "regclassin", place);
+  }
   add_type(inputs, type);
   Oid input = InvalidOid;
   Oid parameter = InvalidOid;
@@ -42,9 +45,7 @@ void add_validated_type(Inputs& inputs, HeapTuple function, const FuncExpr& call
 
   const auto* type_name = NODE_AS(Const, lsecond(arguments));
   if (type_name == nullptr && !place.vouched_for) {
-    refuse(psprintf("call %s with a type name that is not a literal", name.data()),
-           "Changes to that type would be missed.",
-           "Call it from an IMMUTABLE function if the types never change.");
+    add_unseen_changes(inputs, pstrdup(name.data()), place);
   }
   if (type_name == nullptr || type_name->constisnull) return;
   Oid type = InvalidOid;

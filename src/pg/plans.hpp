@@ -43,6 +43,15 @@ inline AttrNumber operand_flag([[maybe_unused]] const SetOp* node) {
 #endif
 }
 
+/// What JSON_OBJECT and its kind are given. Empty for any other node.
+inline List* json_constructor_arguments([[maybe_unused]] const Node* node) {
+#if PG_VERSION_NUM >= 160000
+  if (IsA(node, JsonConstructorExpr))
+    return reinterpret_cast<const JsonConstructorExpr*>(node)->args;
+#endif
+  return NIL;
+}
+
 /// Whether this is JSON_VALUE or one of its kind, which convert their result to a type.
 inline bool is_json_query([[maybe_unused]] const Node* node) {
 #if PG_VERSION_NUM >= 170000

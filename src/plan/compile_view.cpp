@@ -17,7 +17,7 @@ engine::OperatorPtr compile_view(const catalog::Inputs& inputs,
   });
   if (inlined.opaque_function != nullptr) {
     throw eval::NotIncremental(std::string("function ") + inlined.opaque_function +
-                               ", which reads a table or the clock");
+                               ", which reads a table, the catalogs or the clock");
   }
   return compile(inlined.query, context);
 }
