@@ -5,6 +5,7 @@ import itertools
 import psycopg
 import pytest
 
+from collations import COLLATIONS
 from typed_sample import COLUMNS, Sample, check_steps
 
 STAND_INS = {"any": "integer", '"any"': "integer", "anyelement": "numeric", "anynonarray": "text",
@@ -137,18 +138,16 @@ def test_numerics_of_every_size(db):
 
 
 def test_collations(db):
-    db.execute("""
-        CREATE COLLATION caseless
-            (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    db.execute(f"""{COLLATIONS};
         CREATE TABLE t (word text, code bpchar);
         INSERT INTO t VALUES ('a', 'x'), ('B', 'x  '), ('c', 'y'), ('Ä', 'y '), ('b2', 'z')""")
     check_steps(db, [
-        'SELECT min(word COLLATE "C") a, max(word COLLATE "C") b, max(word COLLATE "en-x-icu") c '
+        'SELECT min(word COLLATE "C") a, max(word COLLATE "C") b, max(word COLLATE linguistic) c '
         'FROM t',
         'SELECT lower(word COLLATE caseless) COLLATE "C", count(*) FROM t '
         'GROUP BY word COLLATE caseless',
         "SELECT count(DISTINCT word COLLATE caseless), count(DISTINCT code) AS codes FROM t",
-        """SELECT string_agg(word, '' ORDER BY word COLLATE "en-x-icu" DESC) FROM t""",
+        """SELECT string_agg(word, '' ORDER BY word COLLATE linguistic DESC) FROM t""",
         "SELECT word FROM t ORDER BY word USING ~>~ LIMIT 2",
         "SELECT code::text, count(*) FROM t GROUP BY code",
     ], ["INSERT INTO t VALUES ('A', 'x '), ('C', 'z')", "DELETE FROM t WHERE word IN ('a', 'Ä')"])
@@ -180,8 +179,9 @@ def test_a_failing_group_heals(db, kind, call, good, bad):
 
 
 def test_extremes_of_many_values_follow_the_loss_of_their_ends(db):
+    db.execute(COLLATIONS)
     db.execute("""CREATE TABLE t AS SELECT i, i % 2 AS g, round(hashint4(i) / 7.0, 2) AS n,
-                                           md5((i % 1500)::text) COLLATE "und-x-icu" AS s
+                                           md5((i % 1500)::text) COLLATE linguistic AS s
                   FROM generate_series(1, 4000) i""")
     check_steps(db, ["SELECT g, min(s), max(s), min(n) AS least FROM t GROUP BY g",
                      "SELECT max(DISTINCT s) FILTER (WHERE g = 1) FROM t",

@@ -5,6 +5,7 @@ import itertools
 import psycopg
 import pytest
 
+from collations import COLLATIONS
 from typed_sample import check_steps
 
 NUMERICS = ["0", "0.00", "1", "-1", "1.0", "0.5", "-0.05", "0.0001", "0.00001", "9999", "10000",
@@ -67,8 +68,7 @@ def test_times(db, types):
     ["text", "varchar(5)", "char(5)"], 2), ids="-".join)
 def test_texts(db, types):
     pairs_of(db, *types, ["", " ", "a", "a ", " a", "A", "ab", "é", None])
-    db.execute("CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2',"
-               " deterministic = false)")
+    db.execute(COLLATIONS)
     check_expressions(db, [], [*comparisons(), "a = b COLLATE caseless", "a IN ('a ', '')",
                                "a NOT IN ('a', 'é') AND b <> ' '"])
 

@@ -4,17 +4,17 @@ import random
 
 import pytest
 
+from collations import COLLATIONS
 from harness.server import wait_until
 from load import Writers
 
 # With this limit, a table of a few thousand rows counts as large.
 SMALL_MEMORY = {"live_views.memory_limit": "1MB"}
 
-EVENTS = """
-CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EVENTS = COLLATIONS + """;
 CREATE SEQUENCE ids START 100000;
 CREATE TABLE events (id int DEFAULT nextval('ids'), kind int, at bigint, score int, name varchar,
-                     price numeric, tag text COLLATE any_case);
+                     price numeric, tag text COLLATE caseless);
 INSERT INTO events
   SELECT i, nullif(i % 8, 7), CASE WHEN i % 900 > 0 THEN i * 7919 % 10007 END, i % 500,
          CASE WHEN i % 2 = 0 THEN upper(md5(i::text)) ELSE md5(i::text) END, i % 4001 / 4.0,
@@ -22,7 +22,7 @@ INSERT INTO events
   FROM generate_series(1, 8000) i;
 ANALYZE;
 """
-INDEXES = ["kind, at", "at DESC NULLS LAST", "score", "kind, name", 'name COLLATE "und-x-icu"',
+INDEXES = ["kind, at", "at DESC NULLS LAST", "score", "kind, name", 'name COLLATE linguistic',
            "tag, price DESC"]
 
 QUERIES = {
@@ -31,7 +31,7 @@ QUERIES = {
     "by_kind": "SELECT kind, min(at), max(at), count(*) FROM events GROUP BY 1",
     "filtered": "SELECT kind, max(at) FROM events WHERE at % 3 <> 0 AND at < 9000 GROUP BY 1",
     "names": "SELECT kind, min(name), max(name) FROM events GROUP BY 1",
-    "collated": 'SELECT max(name COLLATE "und-x-icu") FROM events',
+    "collated": 'SELECT max(name COLLATE linguistic) FROM events',
     "loose_groups": "SELECT lower(tag COLLATE \"C\"), min(price)::float8 FROM events GROUP BY tag",
     "rolled_up": "SELECT kind, min(at) FROM events GROUP BY kind HAVING max(at) > 100",
     "oldest": "SELECT id, at FROM events ORDER BY at, id LIMIT 5",
@@ -40,7 +40,7 @@ QUERIES = {
              " ORDER BY at DESC NULLS LAST, id LIMIT 3 OFFSET 4",
     "unknown": "SELECT id FROM events ORDER BY at NULLS FIRST, id DESC LIMIT 11",
     "tied": "SELECT id FROM events ORDER BY score FETCH FIRST 20 ROWS WITH TIES",
-    "by_name": 'SELECT name FROM events ORDER BY name COLLATE "und-x-icu" LIMIT 4',
+    "by_name": 'SELECT name FROM events ORDER BY name COLLATE linguistic LIMIT 4',
     "latest": "SELECT DISTINCT ON (kind) kind, id FROM events ORDER BY kind, at DESC, id",
     "earliest": "SELECT DISTINCT ON (kind) kind, id FROM events ORDER BY kind, at, id",
     "lateral_top": "SELECT k, id FROM generate_series(0, 9) k,"
@@ -62,7 +62,7 @@ def uses_index(db, view):
 
 def change_events(session, rng):
     """Mostly at the ends of some order, where it matters."""
-    order = (rng.choice(["at", "at", "score", "name", 'name COLLATE "und-x-icu"', "price"])
+    order = (rng.choice(["at", "at", "score", "name", 'name COLLATE linguistic', "price"])
              + rng.choice(["", " DESC"]) + rng.choice([" NULLS FIRST", " NULLS LAST"]))
     among = rng.choice(["true", f"kind = {rng.randrange(9)}", "kind IS NULL"])
     first = (f"id IN (SELECT id FROM events WHERE {among} ORDER BY {order}, id"

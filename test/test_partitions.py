@@ -84,7 +84,9 @@ def test_partitions_move_under_writes(db):
     db.execute(EVENTS)
 
     def write(session, rng):
-        session.execute(f"UPDATE third SET n = n + 1 WHERE n = {rng.randint(1, 120)}")
+        # The update would lock the parent second, and so could deadlock with DETACH.
+        session.execute("LOCK ONLY events IN ACCESS SHARE MODE;"
+                        f"UPDATE third SET n = n + 1 WHERE n = {rng.randint(1, 120)}")
         session.execute(f"INSERT INTO events VALUES ({rng.randint(0, 19)}, 'k1', 9)")
 
     with Writers(db, 1, write) as writers:

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from collations import COLLATIONS
+
 # Users' own types, functions and aggregates.
 DEFINITIONS = [
     "CREATE EXTENSION citext",
+    COLLATIONS,
     "CREATE TYPE mood AS ENUM ('sad', 'ok', 'glad')",
     "CREATE TYPE pair AS (n int, s text)",
     "CREATE DOMAIN small AS int CHECK (abs(VALUE) < 1000000)",
@@ -47,7 +50,7 @@ NUMERIC = Type("numeric", ("0", "1", "1.0", "1.00", "2", "2.5", "-0.125", "3.50"
                ("numeric(40, 2)",), "trim_scale({})", rare_values=("NaN", "1e25", "1e-20"))
 FLOAT = Type("float8", ("0", "-0", "1", "2", "0.25", "-1.5", "1024"), 2, (), "({} + 0)",
              rare_values=("NaN", "Infinity", "-Infinity"))
-TEXT = Type("text", ("a", "a", "b", "B", "ab", ""), 4, ("varchar", 'text COLLATE "und-x-icu"'),
+TEXT = Type("text", ("a", "a", "b", "B", "ab", ""), 4, ("varchar", "text COLLATE linguistic"),
             rare_values=("é", "NULL", "a ", "x" * 130))
 BOOL = Type("bool", ("t", "f"), 2, has_extremes=False)
 TIMESTAMP = Type("timestamptz", ("2001-01-01 00:00Z", "2001-01-01 00:20Z", "2001-01-03 12:00Z",
