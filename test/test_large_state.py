@@ -235,7 +235,8 @@ def test_values_that_no_retraction_needs_are_not_kept(db):
 
 def test_dropping_a_view_frees_what_only_it_used(db):
     db.execute("CREATE TABLE t AS SELECT i, repeat(md5(i::text), 30) AS wide"
-               " FROM generate_series(1, 80000) i; CREATE LIVE VIEW small AS SELECT count(*) FROM t")
+               " FROM generate_series(1, 80000) i;"
+               "CREATE LIVE VIEW small AS SELECT count(*) FROM t")
     db.wait("small")
     worker = db.worker("dataflow")
     for view, result in ("first", "count(*)"), ("second", "max(length(wide))"):

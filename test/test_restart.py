@@ -20,7 +20,7 @@ ANALYZE"""
 VIEWS = {
     "filtered": ("SELECT id, 6 / amount AS share FROM orders WHERE amount > 0", {"orders"}),
     "stacked": ("SELECT name FROM orders UNION ALL SELECT unnest(ARRAY[name, 'x']) FROM customers",
-             {"orders", "customers"}),
+                {"orders", "customers"}),
     "joined": ("SELECT o.id, score FROM orders o JOIN customers c ON c.id = o.customer",
                {"orders", "customers"}),
     "titled": ("SELECT id, title FROM customers JOIN regions USING (region)", {"customers"}),

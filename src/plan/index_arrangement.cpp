@@ -8,20 +8,42 @@ IndexArrangement::IndexArrangement(engine::OperatorPtr input, const engine::Inde
       probe_(IndexProbe::make(rows, need)),
       is_plain_lookup_(!probe_->can_fail() && need.finds_one_row()) {
   rows.source->is_probed = true;
+  probe_->on_close = [this] { forget_lookups(); };
 }
 
-void IndexArrangement::find(engine::Row row, const engine::Probe& probe, engine::Matches& matches) {
+void IndexArrangement::forget_lookups() {
+  lookups_ = Lookups();
+  lookup_bytes_ = 0;
+}
+
+const engine::Delta& IndexArrangement::rows_with(engine::Row key) {
+  constexpr std::size_t kMostBytes = std::size_t{2} << 20;
+  const BlockNumber blocks = probe_->source().loaded_blocks;
+  if (std::exchange(lookup_blocks_, blocks) != blocks || lookup_bytes_ > kMostBytes) {
+    forget_lookups();
+  }
+  Lookup& lookup = lookups_[key.hash()];
+  if (!lookup.key.empty() && (*lookup.key.begin()).row == key) return lookup.rows;
+  lookup = {};
   key_.clear();
-  for (const std::size_t column : probe.key) key_.push_back(row[column]);
-  if (is_empty() || std::ranges::any_of(key_, &engine::Value::is_null)) return;
-  found_.clear();
+  for (std::size_t part = 0; part < key.columns(); ++part) key_.push_back(key[part]);
   probe_->seek(key_);
   while (const std::optional<engine::Row> candidate = probe_->next()) {
     const auto value_of = [&](engine::KeyColumn part) { return (*candidate)[part.column]; };
-    if (std::ranges::equal(spec().key, key_, {}, value_of)) found_.append(*candidate, 1);
+    if (std::ranges::equal(spec().key, key_, {}, value_of)) lookup.rows.append(*candidate, 1);
   }
-  found_.consolidate();
-  for (const engine::Change change : found_) matches.push_back(change);
+  lookup.rows.consolidate();
+  lookup.key.append(key, 1);
+  lookup_bytes_ += sizeof(Lookup) + lookup.key.bytes() + lookup.rows.bytes();
+  return lookup.rows;
+}
+
+void IndexArrangement::find(engine::Row row, const engine::Probe& probe, engine::Matches& matches) {
+  const auto is_null = [&](std::size_t column) { return row[column].is_null(); };
+  if (is_empty() || std::ranges::any_of(probe.key, is_null)) return;
+  for (const engine::Change change : rows_with(builder_.project(row, probe.key))) {
+    matches.push_back(change);
+  }
 }
 
 engine::Weight IndexArrangement::weight_of(engine::Row row) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "engine/join/arrangement.hpp"
 #include "plan/index_probe.hpp"
 
@@ -8,7 +10,7 @@ namespace live_views::plan {
 /// Looks rows up in the table's own index, under the step's snapshot.
 ///
 /// Rule:  out = in, netted
-/// State: none.
+/// State: none. Within a step it remembers some lookups, since changed rows often share keys.
 /// Cost:  one descent of the index, and a heap page for each row found.
 class IndexArrangement final : public engine::Arrangement {
  public:
@@ -28,12 +30,29 @@ class IndexArrangement final : public engine::Arrangement {
   bool was_empty() const override { return false; }
 
  private:
+  struct Lookup {
+    /// One row.
+    engine::Delta key;
+    engine::Delta rows;
+  };
+  /// By the hash of the key.
+  using Lookups = boost::unordered_flat_map<
+      engine::Word, Lookup, boost::hash<engine::Word>, std::equal_to<>,
+      engine::Allocator<std::pair<const engine::Word, Lookup>, engine::Pool::scratch>>;
+
   void step(engine::Delta& output) override;
+  /// Valid until the next call.
+  const engine::Delta& rows_with(engine::Row key);
+  void forget_lookups();
 
   std::shared_ptr<IndexProbe> probe_;
   bool is_plain_lookup_;
   std::vector<engine::Value> key_;
-  engine::Delta found_;
+  engine::RowBuilder builder_;
+  Lookups lookups_;
+  std::size_t lookup_bytes_ = 0;
+  /// How far the table was loaded when they were made.
+  BlockNumber lookup_blocks_ = 0;
 };
 
 }  // namespace live_views::plan

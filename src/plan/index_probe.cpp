@@ -71,6 +71,7 @@ void IndexProbe::prepare_keys(::Relation index) {
 }
 
 void IndexProbe::close() {
+  if (on_close) on_close();
   pg::call([&] {
     ::Relation heap = scan_->heapRelation;
     ::Relation index = scan_->indexRelation;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 
@@ -40,6 +41,8 @@ class IndexProbe {
   /// index is gone. After an error, the caller aborts the subtransaction instead of closing.
   bool open();
   void close();
+  /// For whoever keeps what it has read under the snapshot.
+  std::function<void()> on_close;
 
   const TableSource& source() const { return *source_; }
   const IndexNeed& need() const { return need_; }

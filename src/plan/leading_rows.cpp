@@ -2,8 +2,8 @@
 
 namespace live_views::plan {
 
-LeadingRows::LeadingRows(engine::OperatorPtr input, engine::OperatorPtr start, GroupProbe probe,
-                         engine::Weight wanted)
+LeadingRows::LeadingRows(const engine::OperatorPtr& input, const engine::OperatorPtr& start,
+                         GroupProbe probe, engine::Weight wanted)
     : Operator(start ? std::vector{input, start} : std::vector{input}),
       probe_(std::move(probe)),
       wanted_(wanted),

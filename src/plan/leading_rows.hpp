@@ -33,7 +33,7 @@ class LeadingRows final : public engine::Operator {
  public:
   /// `start` is null if there are groups. Otherwise its one row has the first rows read from the
   /// index, so that those which the table has at the start need not come through `input`.
-  LeadingRows(engine::OperatorPtr input, engine::OperatorPtr start, GroupProbe probe,
+  LeadingRows(const engine::OperatorPtr& input, const engine::OperatorPtr& start, GroupProbe probe,
               engine::Weight wanted);
   ~LeadingRows() override;
 

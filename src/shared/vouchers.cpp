@@ -52,7 +52,8 @@ void attach_vouchers() {
 
 template <class Test>
 void remove_vouchers(Test test) {
-  vouchers->count -= std::ranges::remove_if(vouchers->all(), test).size();
+  const std::span<Voucher> all = vouchers->all();
+  vouchers->count = std::remove_if(all.begin(), all.end(), test) - all.begin();
 }
 
 auto is_for(Oid view) {
