@@ -65,12 +65,17 @@ class Crowd : public Metered {
   struct Rules {
     using is_transparent = void;
 
-    std::size_t operator()(const auto& key) const { return key.hash; }
+    std::size_t operator()(const auto& key) const { return key.hash + salt; }
     bool operator()(WholeRow key, Member member) const {
       return key.hash == member.hash && key.row == member.node->row();
     }
     bool operator()(HashOnly key, Member member) const { return key.hash == member.hash; }
     bool operator()(Member left, Member right) const { return left.node == right.node; }
+
+    /// Rows often come in the order of another crowd. Were that also this one's, arrivals would
+    /// cluster, and each departure would search the emptied front for `any_`.
+    std::size_t salt = next_salt += 0x9e3779b97f4a7c15;
+    static inline std::size_t next_salt = 0;
   };
 
   const PlainNode* any_ = nullptr;
