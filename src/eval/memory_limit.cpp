@@ -22,7 +22,7 @@ void report_failed_page(int /*signal*/) {
 }
 
 /// The server removes the file when the process ends, or after a crash.
-int open_spill_file() {
+int open_spill_file() try {
   return pg::call([] {
     ReserveExternalFD();
     const int descriptor = dup(FileGetRawDesc(OpenTemporaryFile(true)));
@@ -32,6 +32,9 @@ int open_spill_file() {
     pqsignal(SIGBUS, report_failed_page);
     return descriptor;
   });
+} catch (const pg::Error& error) {
+  // The server gives it no code, so it would be taken for an error that a row has caused.
+  throw pg::Error(ERRCODE_IO_ERROR, error.what());
 }
 
 }  // namespace
