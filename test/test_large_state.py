@@ -28,6 +28,8 @@ JOINS = {
                " WHERE amount > 0 AND score <> 3",
     "outer_rows": "SELECT c.id, amount FROM customers c LEFT JOIN orders o"
                   " ON c.id = o.customer AND amount <> score",
+    "outer_part": "SELECT c.id, left(o.name, 2) FROM customers c LEFT JOIN orders o"
+                  " ON c.id = o.customer AND amount > 0",
     "idle": "SELECT id FROM customers c WHERE NOT EXISTS"
             " (SELECT FROM orders WHERE customer = c.id AND amount > 0)",
     "pairs": "SELECT a.amount, count(*) FROM orders a JOIN orders b USING (customer) GROUP BY 1",
@@ -62,6 +64,12 @@ def shop(private_db):
     db = private_db(SMALL_MEMORY)
     db.execute(SHOP)
     return db
+
+
+def test_part_of_a_value_is_looked_up_for_an_outer_join_too(shop):
+    shop.execute(f"CREATE LIVE VIEW v AS {JOINS['outer_part']}")
+    assert "Arrangement" not in dict(operators(shop, "v"))
+    assert probes(shop, "v") > 0
 
 
 def test_joins_on_indexes_stay_right_under_writes_and_locks(shop):

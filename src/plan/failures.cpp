@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "pg/plans.hpp"
+#include "plan/shrinking.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -47,6 +48,7 @@ bool cannot_fail(const void* expression) {
     return pg::call([&] { return get_func_leakproof(get_opcode(operator_id)); });
   };
   return !pg::contains(expression, [&](Node* node) {
+    if (is_shrinking_call(node)) return false;
     if (const auto* call = NODE_AS(OpExpr, node)) return !is_leakproof(call->opno);
     if (const auto* call = NODE_AS(ScalarArrayOpExpr, node)) return !is_leakproof(call->opno);
     return !IsA(node, Param) && !IsA(node, Const) && !IsA(node, List) && !IsA(node, RelabelType) &&

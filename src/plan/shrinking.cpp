@@ -247,6 +247,8 @@ RelationPtr note_prefixes(const RelationPtr& root, const Columns& columns) {
 
 }  // namespace
 
+bool is_shrinking_call(const Node* node) { return Application::of(node).shrinks(); }
+
 RelationPtr shrink_kept_values(const RelationPtr& root, const Columns& columns) {
   return note_prefixes(Summarizer(root, columns).run(), columns);
 }

@@ -9,4 +9,7 @@ namespace live_views::plan {
 /// columns only a prefix is used. `columns` are the plan's output.
 RelationPtr shrink_kept_values(const RelationPtr& root, const Columns& columns);
 
+/// Whether it is one of those calls, none of which can fail.
+bool is_shrinking_call(const Node* node);
+
 }  // namespace live_views::plan

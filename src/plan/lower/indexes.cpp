@@ -105,14 +105,18 @@ std::optional<TableRows> Lowering::table_rows(const Relation& node, std::size_t 
   if (table == nullptr || table->is_partitioned || dataflows_.size() > 1) {
     return std::nullopt;
   }
-  const Stream stream = lower(input);
+  Stream stream = lower(input);
+  ColumnSet kept = intersection(demand(node).read, input->columns);
+  const auto& unready = dataflows_.back().unready_streams;
+  if (const auto found = unready.find(input.get()); found != unready.end()) {
+    stream = found->second;
+    if (!stored) kept = demand(*input).wanted;
+  }
   TableRows rows{std::dynamic_pointer_cast<TableSource>(stream.source), stream.pending,
                  engine::Columns(stream.layout.width), table->rows};
   if (rows.source == nullptr) return std::nullopt;
   std::iota(rows.columns.begin(), rows.columns.end(), 0);
-  if (stored || !stream.pending.empty()) {
-    rows.columns = Layout().take(stream.layout, intersection(demand(node).read, input->columns));
-  }
+  if (stored || !stream.pending.empty()) rows.columns = Layout().take(stream.layout, kept);
   return rows;
 }
 

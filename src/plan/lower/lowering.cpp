@@ -115,6 +115,7 @@ Stream Lowering::lower(const RelationPtr& node) {
                       : std::visit([&](const auto& operation) { return build(operation, *node); },
                                    node->operation);
   if (demand(*node).consumers > 1) {
+    if (!stream.pending.empty()) dataflows_.back().unready_streams.emplace(node.get(), stream);
     stream = assembler_.ready(stream, demand(*node).wanted);
     dataflows_.back().streams.emplace(node.get(), stream);
   }
@@ -257,7 +258,8 @@ Stream Lowering::build(const op::Union& all, const Relation& node) {
 Stream Lowering::build(const op::Recursion& recursion, const Relation& node) {
   const Columns columns = columns_of(recursion.columns);
   std::vector<engine::OperatorPtr> inputs{assembler_.exact(lower(node.inputs[0]), columns)};
-  dataflows_.push_back({{}, recursion.loop, {std::make_shared<engine::Source>(), {}, nullptr}, {}});
+  dataflows_.push_back(
+      {{}, {}, recursion.loop, {std::make_shared<engine::Source>(), {}, nullptr}, {}});
   dataflows_.back().body.working_table->label().detail = "working table";
   const engine::OperatorPtr result = assembler_.exact(lower(node.inputs[1]), recursion.derived);
   Dataflow inner = std::move(dataflows_.back());

@@ -30,6 +30,8 @@ class Lowering {
   /// The view's own dataflow, or that of a recursive term within it.
   struct Dataflow {
     std::unordered_map<const Relation*, Stream> streams;
+    /// The same before their pending work was made an operator, for lookups that repeat it.
+    std::unordered_map<const Relation*, Stream> unready_streams;
     Column loop;
     engine::LoopBody body;
     /// The operators of the enclosing dataflow that `body.imports` stand for.
