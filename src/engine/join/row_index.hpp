@@ -72,7 +72,7 @@ struct Probe {
 };
 
 /// Rows that stay valid until their index next changes.
-using Matches = std::vector<Change>;
+using Matches = std::vector<Change, Allocator<Change, Pool::scratch>>;
 
 /// Weighted rows in memory. Those that cannot match are not kept.
 class RowIndex : public Metered {
