@@ -1,8 +1,10 @@
 """Memory and restarts: state in tables' indexes, on disk, and shared between views."""
 
 import argparse
+import re
 import statistics
 import time
+from datetime import datetime
 
 from harness.database import Database, temporary_database
 from harness.server import Settings, temporary_installation, temporary_server
@@ -72,17 +74,18 @@ def sharing(db: Database) -> None:
 
 
 def seconds_until_maintained(db: Database, crashes: bool) -> tuple[float, float]:
-    """From the server's start: until the view is live, and until it has finished loading."""
+    """From when the server accepts connections: until the view is live, and until it is loaded."""
     db.execute("CHECKPOINT")
     db.server.stop(immediately=crashes)
     db.server.start()
     db.reconnect()
-    started = time.perf_counter()
+    ready = re.findall(r"^(\S+ \S+) .*ready to accept", db.server.log.text(), re.MULTILINE)[-1]
+    started = datetime.fromisoformat(f"{ready}Z").timestamp()
     db.wait("v", "10min")
-    live = time.perf_counter() - started
+    live = time.time() - started
     while db.status("v")["progress"] is not None:
         time.sleep(0.005)
-    return live, time.perf_counter() - started
+    return live, time.time() - started
 
 
 def restart(db: Database) -> None:

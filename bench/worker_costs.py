@@ -64,7 +64,8 @@ def drain_two_groups(installation: Installation, workers: int) -> tuple[float, f
                     db.execute(HEAVY_BACKLOG.format(group))
                 db.execute("CHECKPOINT")
             drains.append(seconds_until_fresh(db, lambda: None))
-        server.stop()
+        db.execute("CHECKPOINT")
+        server.stop(immediately=True)  # After a clean stop they would be live without a load.
         server.start()
         db.reconnect()
         load = seconds_until_fresh(db, lambda: None)

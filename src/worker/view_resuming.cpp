@@ -22,7 +22,8 @@ void View::use_voucher(const Step& step) {
   }
   status_.live_clock = step.clock;
   if (dataflow_) {
-    bridged_ = true;
+    // This cuts the step's slice of the load short, so that the view is live at once.
+    if (!std::exchange(bridged_, true)) shared::own_lane->request_step();
     if (dataflow_->defers_loads()) {
       if (!dataflow_->skip_deferred_loads()) return;
       stored_->assume_right();
