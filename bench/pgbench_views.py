@@ -75,8 +75,10 @@ class Comparison:
         self._rounds = rounds
         print(f"{'':<52}{'no views':>12}{'live views':>12}{'ratio':>8}  range")
 
-    def report(self, title: str, baseline: Measure, with_views: Measure) -> None:
-        pairs = [(self._settled(baseline), self._settled(with_views)) for _ in range(self._rounds)]
+    def report(self, title: str, baseline: Measure, with_views: Measure, times: int = 1) -> None:
+        """A measurement that is short, and so noisy, is made several `times` in each round."""
+        pairs = [(self._settled(baseline), self._settled(with_views))
+                 for _ in range(times * self._rounds)]
         ratios = [measured / base for base, measured in pairs]
         base, measured = (statistics.median(column) for column in zip(*pairs))
         digits = 0 if base > 100 else 3
@@ -116,7 +118,7 @@ def compare(plain: Database, live: Database, rounds: int, seconds: int) -> None:
                       lambda: slow_read_under_load(plain, seconds // 2),
                       lambda: slow_read_under_load(live, seconds // 2))
     comparison.report("100,000-row update until all views are fresh (s)",
-                      lambda: bulk_update(plain), lambda: bulk_update(live))
+                      lambda: bulk_update(plain), lambda: bulk_update(live), times=3)
 
     require_right_rows(live)
     fallbacks = live.value("SELECT sum(fallback_reads) FROM live_views.status")

@@ -71,8 +71,9 @@ class Budget {
   }
   std::size_t taken_by_others() const { return shared_ == nullptr ? 0 : *shared_ - taken_; }
 
-  /// This much is kept for reuse, both of empty slabs and of large blocks.
-  std::size_t spare_bytes() const { return std::min<std::size_t>(16 << 20, limit_ / 16); }
+  /// This much of large blocks is kept for reuse, and a quarter as much of empty slabs. Fresh pages
+  /// would have to be zeroed again for each bulk change.
+  std::size_t spare_bytes() const { return std::min<std::size_t>(64 << 20, limit_ / 16); }
 
  private:
   std::size_t limit_ = SIZE_MAX;
@@ -125,7 +126,7 @@ class SmallBlocks {
     open.erase(open.iterator_to(slab));
     if (budget.unspill(&slab, kSlab)) return;
     budget.give_back(kSlab);
-    if (spare_.size() * kSlab < budget.spare_bytes()) return spare_.push_front(slab);
+    if (spare_.size() * kSlab < budget.spare_bytes() / 4) return spare_.push_front(slab);
     madvise(reinterpret_cast<char*>(&slab) + kPage, kSlab - kPage, MADV_DONTNEED);
     returned_.push_front(slab);
   }
