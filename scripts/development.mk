@@ -67,6 +67,7 @@ lint-scripts: packages-lint
 	$(SYSTEM_PYTHON) -m flake8 $(TYPED_PYTHON) test
 	$(SYSTEM_PYTHON) -m mypy $(TYPED_PYTHON)
 	shellcheck $(SHELL_SCRIPTS)
+	checkstyle -c bench/nexmark/checkstyle.xml bench/nexmark/*.java
 
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 lint-tidy: packages-lint
