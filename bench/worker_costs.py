@@ -11,7 +11,7 @@ from harness.server import temporary_installation, temporary_server
 from measuring import (latencies, pgbench, processor_seconds, require_right_rows, seconds_of,
                        seconds_until_fresh, transactions)
 
-ROUNDS = 5
+ROUNDS = 25
 TALLY = """CREATE TABLE moves (id int, kind int, amount int);
            CREATE LIVE VIEW tally AS SELECT kind, sum(amount) FROM moves GROUP BY 1"""
 BACKLOGS = {
@@ -118,8 +118,8 @@ def tax(db: Database, installation: Installation) -> None:
             pgbench(each, "--initialize", "--scale=2")
             each.execute(f"ALTER DATABASE {each.name} SET synchronous_commit = off")
         for name, workload in ("reads", "-S"), ("writes", "-N"):
-            ratios = [transactions(db, 2, workload, "-c", "4")
-                      / transactions(bare, 2, workload, "-c", "4") for _ in range(ROUNDS)]
+            ratios = [transactions(db, 1, workload, "-c", "4")
+                      / transactions(bare, 1, workload, "-c", "4") for _ in range(ROUNDS)]
             print(f"other {name}, against a server without the extension:"
                   f" {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
