@@ -211,11 +211,11 @@ class FreshRead {
     // The later statements of a transaction can use stored rows only if it stands at a step.
     const bool prefers_step = movable_ && IsolationUsesXactSnapshot();
     if (status.clock == Clock::none && !prefers_step && wait.snapshot_sees(view, status.witness)) {
-      if (!wait.has_all_input(view)) return Verdict::undecided;
+      if (!lane.is_quiet(status.counters)) {
+        return wait.covers_snapshot(lane.last_step) ? Verdict::stored_here : Verdict::undecided;
+      }
       const uint64 ddl_commits = lane.database->counters[shared::CounterSet::kCatalog].begun;
-      const bool is_still =
-          lane.is_quiet(status.counters) && ddl_commits == lane.last_step.ddl_commits;
-      return is_still ? Verdict::stored : Verdict::stored_here;
+      return ddl_commits == lane.last_step.ddl_commits ? Verdict::stored : Verdict::stored_here;
     }
     return movable_ ? Verdict::stored_at_step : Verdict::compute;
   }
