@@ -16,6 +16,13 @@ Bitmapset* columns_that_block_hot(Relation relation) {
 #endif
 }
 
+BlockNumber count_blocks(Oid table) {
+  Relation relation = table_open(table, NoLock);
+  const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
+  table_close(relation, NoLock);
+  return blocks;
+}
+
 bool is_vacuum(VirtualTransactionId transaction) {
   if (VirtualTransactionIdIsRecoveredPreparedXact(transaction)) return false;
 #if PG_VERSION_NUM >= 170000

@@ -29,4 +29,7 @@ bool may_create_databases();
 /// Checks the user's right to refresh it, then locks it.
 Oid lock_for_refresh(const RangeVar* view, LOCKMODE mode);
 
+/// Of a table that the caller has locked. May raise.
+BlockNumber count_blocks(Oid table);
+
 }  // namespace live_views::pg

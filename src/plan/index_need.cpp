@@ -3,6 +3,7 @@
 #include "eval/datum.hpp"
 #include "pg/guard.hpp"
 #include "pg/list.hpp"
+#include "pg/maintenance.hpp"
 #include "shared/options.hpp"
 
 extern "C" {
@@ -57,12 +58,7 @@ const char* spell(Oid table, const IndexNeed::Part& part) {
 }
 
 double size_in_blocks(Oid table) {
-  return pg::call([&] {
-    ::Relation heap = table_open(table, NoLock);
-    const BlockNumber blocks = RelationGetNumberOfBlocks(heap);
-    table_close(heap, NoLock);
-    return blocks;
-  });
+  return pg::call([&] { return pg::count_blocks(table); });
 }
 
 }  // namespace

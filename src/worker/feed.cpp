@@ -4,6 +4,7 @@
 
 #include "catalog/live_view.hpp"
 #include "eval/environment.hpp"
+#include "pg/maintenance.hpp"
 #include "pg/subtransaction.hpp"
 #include "shared/options.hpp"
 #include "worker/view_access.hpp"
@@ -15,13 +16,6 @@ namespace {
 constexpr std::size_t kBatchBytes = std::size_t{120} * 1024;
 constexpr BlockNumber kChunkBlocks = 256;
 
-BlockNumber count_blocks(Oid table) {
-  Relation relation = table_open(table, NoLock);
-  const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
-  table_close(relation, NoLock);
-  return blocks;
-}
-
 }  // namespace
 
 Feed::Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& step)
@@ -29,7 +23,7 @@ Feed::Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& 
       table_(std::move(table)),
       columns_(source.columns()),
       created_at_(step.number),
-      blocks_(pg::call([&] { return count_blocks(table_->oid); })) {
+      blocks_(pg::call([&] { return pg::count_blocks(table_->oid); })) {
   for (AttrNumber& column : columns_) {
     column =
         pg::call([&] { return plan::matching_column(source.relation(), column, table_->oid); });
