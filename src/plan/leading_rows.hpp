@@ -16,7 +16,6 @@ class OwnedValue {
     builder.add(value);
     row_ = engine::OwnedRow(builder.finish());
   }
-  void reset() { row_ = {}; }
 
  private:
   engine::OwnedRow row_;
