@@ -3,8 +3,10 @@ PG_CONFIG ?= pg_config
 EXTENSION = live_views
 MODULE_big = live_views
 EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" live_views.control)
-VERSION_SCRIPT = build/live_views--$(EXTENSION_VERSION).sql
-DATA_built = $(VERSION_SCRIPT)
+# CREATE EXTENSION runs both, and ALTER EXTENSION UPDATE the second.
+BASE_SCRIPT = build/live_views--0.1.0.sql
+UPDATE_SCRIPT = build/live_views--0.1.0--$(EXTENSION_VERSION).sql
+DATA_built = $(BASE_SCRIPT) $(UPDATE_SCRIPT)
 REGRESS = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=live_views
 ISOLATION = $(basename $(notdir $(sort $(wildcard test/isolation/specs/*.spec))))
@@ -14,6 +16,11 @@ PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 PG_MAJOR := $(shell $(PG_CONFIG) --version 2>/dev/null | sed -E 's/[^0-9]*([0-9]+).*/\1/')
 OBJ_DIR ?= build/pg$(PG_MAJOR)
 SOURCES := $(sort $(filter-out src/cli/% src/connect/%,$(shell find src -name '*.cpp')))
+
+# PGXS would replace it with the compiler that built the server.
+ifeq ($(origin CXX),environment)
+override CXX := $(CXX)
+endif
 
 # A clean build is several times quicker with one translation unit for each folder. Whoever uses
 # ccache is editing, and waits less with one for each file.
@@ -26,8 +33,13 @@ endif
 SHLIB_LINK = -lstdc++
 EXTRA_CLEAN = build
 
+# A newer compiler's warning must not stop a user's build. The makes that this one starts inherit it.
+WERROR ?= $(if $(filter extension cli test% lint% bench% soak,$(MAKECMDGOALS)),yes,no)
+export WERROR
+WARNINGS = -Wall -Wextra $(if $(filter yes,$(WERROR)),-Werror)
+
 CONFIGURE_CMAKE = CXX='$(CXX)' cmake -S . -B build/cmake --log-level=WARNING \
-	-DPG_CONFIG=$$(command -v $(PG_CONFIG)) -DUNITS=$(UNITS)
+	-DPG_CONFIG=$$(command -v $(PG_CONFIG)) -DUNITS=$(UNITS) -DWERROR=$(WERROR)
 
 # LLVM bitcode would only serve to inline our functions into queries, and none is called from one.
 override with_llvm = no
@@ -43,7 +55,7 @@ override CFLAGS =
 endif
 
 LIVE_VIEWS_CXXFLAGS = -std=c++20 -O2 -g -fPIC -fvisibility=hidden -fno-strict-aliasing -fwrapv \
-	-Wall -Wextra -Werror -MMD -MP -D_GNU_SOURCE -Isrc -isystem $(includedir_server) \
+	$(WARNINGS) -MMD -MP -D_GNU_SOURCE -Isrc -isystem $(includedir_server) \
 	-idirafter $(includedir) -idirafter src/pg/fallback $(EXTRA_CXXFLAGS)
 
 # Replaces the target's text, but keeps its time if the text is the same.
@@ -60,9 +72,11 @@ $(OBJ_DIR)/%.folder.o: $(OBJ_DIR)/%.folder.cpp
 $(OBJ_DIR)/%.folder.cpp: FORCE
 	@$(call write_if_changed,printf '#include "%s"\n' $(patsubst src/%,%,$(sort $(wildcard $*/*.cpp))))
 
-$(VERSION_SCRIPT): $(sort $(wildcard sql/extension/*.sql))
-	@mkdir -p $(@D)
-	cat $^ > $@
+$(BASE_SCRIPT): FORCE
+	@$(call write_if_changed,cat $(sort $(wildcard sql/extension/*.sql)))
+
+$(UPDATE_SCRIPT): FORCE
+	@$(call write_if_changed,cat $(sort $(wildcard sql/update/*.sql)))
 
 # One library at the top serves every server version, so it is relinked when that changes.
 $(shlib): build/linked-from

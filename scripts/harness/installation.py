@@ -50,10 +50,12 @@ class Installation:
         # The job server's descriptors are not inherited, but variables set for make should be.
         flags = [flag for flag in os.environ.get("MAKEFLAGS", "").split(" ")
                  if not flag.startswith(("-j", "--jobserver"))]
+        # Without a make above it, this builds as the development targets do.
+        environment = {"WERROR": "yes", **os.environ, "MAKEFLAGS": " ".join(flags)}
         subprocess.run(
             ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", *arguments,
              f"DESTDIR={self.root}", f"PG_CONFIG={self.pg_config}"],
-            cwd=REPOSITORY, env={**os.environ, "MAKEFLAGS": " ".join(flags)}, check=True)
+            cwd=REPOSITORY, env=environment, check=True)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
 
     def program(self, name: str) -> Path:
