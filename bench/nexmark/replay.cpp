@@ -6,7 +6,7 @@
 
 #include "engine/scheduler.hpp"
 #include "eval/environment.hpp"
-#include "eval/relation_rows.hpp"
+#include "eval/heap_reader.hpp"
 #include "pg/nodes.hpp"
 #include "pg/sql_function.hpp"
 #include "plan/compile.hpp"

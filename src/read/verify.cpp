@@ -3,8 +3,8 @@
 #include <map>
 
 #include "catalog/saved_settings.hpp"
+#include "eval/heap_reader.hpp"
 #include "eval/memory_limit.hpp"
-#include "eval/relation_rows.hpp"
 #include "pg/compat.hpp"
 #include "pg/sql_function.hpp"
 #include "read/settled.hpp"

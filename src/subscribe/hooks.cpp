@@ -3,7 +3,7 @@
 #include <climits>
 
 #include "catalog/live_view.hpp"
-#include "eval/relation_rows.hpp"
+#include "eval/heap_reader.hpp"
 #include "subscribe/change_log.hpp"
 #include "subscribe/channel.hpp"
 #include "subscribe/options.hpp"

@@ -1,7 +1,7 @@
 #include "subscribe/reader.hpp"
 
 #include "catalog/saved_settings.hpp"
-#include "eval/relation_rows.hpp"
+#include "eval/heap_reader.hpp"
 #include "read/settled.hpp"
 #include "shared/options.hpp"
 #include "shared/requirements.hpp"

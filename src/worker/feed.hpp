@@ -3,7 +3,7 @@
 #include <list>
 
 #include "engine/scheduler.hpp"
-#include "eval/relation_rows.hpp"
+#include "eval/heap_reader.hpp"
 #include "plan/sources.hpp"
 #include "worker/step.hpp"
 #include "worker/tables.hpp"

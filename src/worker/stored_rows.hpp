@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/row_map.hpp"
-#include "eval/relation_rows.hpp"
+#include "eval/heap_reader.hpp"
 #include "worker/capture_link.hpp"
 #include "worker/result.hpp"
 #include "worker/row_locator.hpp"
