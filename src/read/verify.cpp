@@ -1,10 +1,11 @@
 // live_views.verify
 
-#include <map>
+#include <string_view>
+#include <vector>
 
 #include "catalog/saved_settings.hpp"
 #include "eval/heap_reader.hpp"
-#include "eval/memory_limit.hpp"
+#include "eval/row_tally.hpp"
 #include "pg/compat.hpp"
 #include "pg/sql_function.hpp"
 #include "read/settled.hpp"
@@ -20,36 +21,57 @@ const char* row_text(engine::Row row, TupleTableSlot* slot) {
 }
 
 /// Stored rows count as positive, and the query's as negative.
-void put_differences(ReturnSetInfo& result, Relation view) {
+void tally_rows(Relation view, eval::RowTally& rows) {
   const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-  eval::apply_memory_limits();
-  engine::RowCounts missing;
-  eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, [&](engine::Row row) { missing.add(row, 1); });
+  eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, [&](engine::Row row) { rows.add(row, -1); });
   eval::HeapReader reader(RelationGetRelid(view), nullptr);
-  reader.scan(0, reader.blocks(), [&](engine::Row row, ItemPointerData) { missing.add(row, -1); });
+  reader.scan(0, reader.blocks(), [&](engine::Row row, ItemPointerData) { rows.add(row, 1); });
   reader.close();
+}
 
-  // Rows can differ in bytes that mean nothing, such as those in the header of a composite value.
-  std::map<std::string, int64> differences;
+/// Rows can differ in bytes that mean nothing, such as those in the header of a composite value.
+void tally_texts(Relation view, eval::RowTally& texts) {
+  eval::RowTally rows;
+  tally_rows(view, rows);
   TupleTableSlot* slot = pg::call([&] {
     return MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(view)), &TTSOpsVirtual);
   });
+  engine::RowBuilder builder;
   const pg::OwnedMemory row_memory;
   const pg::MemoryScope scope(row_memory);
-  for (const auto& entry : missing) {
-    pg::check_interrupts();
-    differences[pg::call([&] { return row_text(entry.first, slot); })] -= entry.second;
-    row_memory.reset();
-  }
-  for (const auto& entry : differences) {
-    if (entry.second == 0) continue;
-    pg::call([&] {
-      std::array values = {Int64GetDatum(entry.second), CStringGetTextDatum(entry.first.c_str())};
+  rows.for_each_batch([&](const engine::Delta& batch) {
+    for (const auto [row, weight] : batch) {
+      CHECK_FOR_INTERRUPTS();
+      const char* text = row_text(row, slot);
+      builder.start(1);
+      builder.add(engine::Value::of_bytes(text, strlen(text)));
+      texts.add(builder.finish(), weight);
+      row_memory.reset();
+    }
+  });
+  rows.clear();
+}
+
+void put_differences(ReturnSetInfo& result, Relation view) {
+  eval::RowTally texts;
+  tally_texts(view, texts);
+  std::vector<std::pair<std::string_view, engine::Weight>> lines;
+  texts.for_each_batch([&](const engine::Delta& batch) {
+    lines.clear();
+    for (const auto [row, weight] : batch)
+      lines.push_back({{row[0].data(), row[0].size()}, weight});
+    // Among a few differences, the two versions of a row are then side by side.
+    std::ranges::sort(lines);
+    for (const auto& [line, weight] : lines) {
+      CHECK_FOR_INTERRUPTS();
+      text* data = cstring_to_text_with_len(line.data(), line.size());
+      std::array values = {Int64GetDatum(weight), PointerGetDatum(data)};
       std::array nulls = {false, false};
       tuplestore_putvalues(result.setResult, result.setDesc, values.data(), nulls.data());
-    });
-    row_memory.reset();
-  }
+      pfree(data);
+    }
+  });
+  texts.clear();
 }
 
 }  // namespace

@@ -146,7 +146,8 @@ bool ChangeLog::start(StreamId stream) const {
   return true;
 }
 
-Step ChangeLog::append(const LogPart& last, const engine::Delta& changes) const {
+template <class ForEachBatch>
+Step ChangeLog::append_batches(const LogPart& last, ForEachBatch for_each_batch) const {
   LogPart part{};
   part.stream = last.stream;
   part.step = std::max(GetCurrentTimestamp(), last.step + 1);
@@ -156,21 +157,31 @@ Step ChangeLog::append(const LogPart& last, const engine::Delta& changes) const 
   const std::size_t room = kPartBytes - std::min<std::size_t>(VARSIZE(part.audience), BLCKSZ / 2);
   StringInfoData buffer = empty_bytea();
   for (const bool retractions : {true, false}) {
-    for (const auto [row, weight] : changes) {
-      if ((weight < 0) != retractions) continue;
-      const std::span words = row.words();
-      if (buffer.len > VARHDRSZ && buffer.len + sizeof(weight) + words.size_bytes() > room) {
-        CHECK_FOR_INTERRUPTS();
-        insert(part, &buffer);
+    for_each_batch([&](const engine::Delta& changes) {
+      for (const auto [row, weight] : changes) {
+        if ((weight < 0) != retractions) continue;
+        const std::span words = row.words();
+        if (buffer.len > VARHDRSZ && buffer.len + sizeof(weight) + words.size_bytes() > room) {
+          CHECK_FOR_INTERRUPTS();
+          insert(part, &buffer);
+        }
+        appendBinaryStringInfoNT(&buffer, reinterpret_cast<const char*>(&weight), sizeof(weight));
+        appendBinaryStringInfoNT(&buffer, reinterpret_cast<const char*>(words.data()),
+                                 words.size_bytes());
       }
-      appendBinaryStringInfoNT(&buffer, reinterpret_cast<const char*>(&weight), sizeof(weight));
-      appendBinaryStringInfoNT(&buffer, reinterpret_cast<const char*>(words.data()),
-                               words.size_bytes());
-    }
+    });
   }
   insert(part, &buffer);
   pfree(buffer.data);
   return part.step;
+}
+
+Step ChangeLog::append(const LogPart& last, const engine::Delta& changes) const {
+  return append_batches(last, [&](auto visit) { visit(changes); });
+}
+
+Step ChangeLog::append(const LogPart& last, eval::RowTally& changes) const {
+  return append_batches(last, [&](auto visit) { changes.for_each_batch(visit); });
 }
 
 void ChangeLog::erase(StreamId stream) const {

@@ -7,6 +7,7 @@
 
 #include "catalog/own_table.hpp"
 #include "engine/delta.hpp"
+#include "eval/row_tally.hpp"
 #include "read/halts.hpp"
 #include "subscribe/cursor.hpp"
 
@@ -78,6 +79,7 @@ class ChangeLog {
   bool start(StreamId stream) const;
   /// Adds a step after the stream's last part, and returns it.
   Step append(const LogPart& last, const engine::Delta& changes) const;
+  Step append(const LogPart& last, eval::RowTally& changes) const;
   void remove(const LogPart& part) const { table_.remove(part.place); }
   void erase(StreamId stream) const;
 
@@ -86,6 +88,8 @@ class ChangeLog {
 
   Loss check_continuity(StreamId stream, Step step) const;
   LogPart unpack(HeapTuple row) const;
+  template <class ForEachBatch>
+  Step append_batches(const LogPart& last, ForEachBatch for_each_batch) const;
   /// Stores and empties `changes`, and makes `part` the one that follows.
   void insert(LogPart& part, StringInfo changes) const;
 

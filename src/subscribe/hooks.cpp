@@ -47,7 +47,7 @@ bool is_logged(Oid view) {
   return logged;
 }
 
-void add_stored_rows(Oid view, engine::Weight weight, engine::RowCounts& rows) {
+void add_stored_rows(Oid view, engine::Weight weight, eval::RowTally& rows) {
   pg::call([] {
     CommandCounterIncrement();
     PushActiveSnapshot(GetLatestSnapshot());
@@ -59,18 +59,20 @@ void add_stored_rows(Oid view, engine::Weight weight, engine::RowCounts& rows) {
   pg::call(PopActiveSnapshot);
 }
 
-void publish_rewrite(Oid view, Shape old_shape, const engine::Delta& changes) {
+void publish_rewrite(Oid view, Shape old_shape, eval::RowTally& changes) {
+  Counts counts;
+  changes.for_each_batch([&](const engine::Delta& batch) { counts += count_rows(batch); });
   const ChangeLog log = ChangeLog::for_writing();
   const std::optional<LogPart> last = log.last(stream_of(view));
   Step step = 0;
   if (last && !still_has_shape(view, old_shape)) {
     // The logged rows may not even fit the new columns.
     log.erase(last->stream);
-  } else if (last && !changes.empty()) {
+  } else if (last && counts.any()) {
     step = log.append(*last, changes);
   }
   log.close();
-  if (!changes.empty() && has_listeners(view)) announce(view, count_rows(changes), step);
+  if (counts.any() && has_listeners(view)) announce(view, counts, step);
 }
 
 }  // namespace
@@ -93,13 +95,12 @@ void log_rewrite(Oid view, void (*rewrite)(void*), void* argument) {
   if (!is_logged(view) && !has_listeners(view)) return rewrite(argument);
   const Shape old_shape = shape_of(view);
   pg::entry([&] {
-    engine::RowCounts difference;
+    eval::RowTally difference;
     add_stored_rows(view, -1, difference);
     pg::call([&] { rewrite(argument); });
     add_stored_rows(view, 1, difference);
-    engine::Delta changes;
-    for (const auto& [row, weight] : difference) changes.append(row, weight);
-    pg::call([&] { publish_rewrite(view, old_shape, changes); });
+    pg::call([&] { publish_rewrite(view, old_shape, difference); });
+    difference.clear();
   });
 }
 

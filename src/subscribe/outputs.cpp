@@ -61,6 +61,7 @@ void KeyedOutput::open(Relation view) {
   }
   json_ = JsonRows(RelationGetDescr(view));
   key_json_ = JsonRows(RelationGetDescr(view), key_.columns);
+  step_.emplace(key_columns_);
 }
 
 void KeyedOutput::add_nothing() { put({kNull, kNull, kNull, kNull}); }
@@ -80,15 +81,24 @@ void KeyedOutput::put_change(engine::Row row, engine::Weight weight) {
     if (row[column].is_null()) raise_not_unique(row);
   }
   // With nothing to pair, as in a snapshot, nothing needs to be held.
-  if (weight > 0 && step_.empty()) return put_versions(std::nullopt, row);
-  Versions& versions = step_[engine::OwnedRow(builder_.project(row, key_columns_))];
-  std::optional<engine::OwnedRow>& version = weight < 0 ? versions.before : versions.after;
-  if (version) raise_not_unique(row);
-  version.emplace(row);
+  if (weight > 0 && step_->is_unused()) return put_versions({std::nullopt, row});
+  step_->add(row, weight);
 }
 
-void KeyedOutput::put_versions(std::optional<engine::Row> before,
-                               std::optional<engine::Row> after) {
+void KeyedOutput::pair_versions(const engine::Delta& batch) {
+  // A new table, since walking one costs its capacity and not its size.
+  pairs_ = engine::RowMap<Versions>();
+  pairs_.reserve(batch.size() / 2);
+  for (const auto [row, weight] : batch) {
+    Versions& versions = pairs_[engine::OwnedRow(builder_.project(row, key_columns_))];
+    std::optional<engine::Row>& version = weight < 0 ? versions.before : versions.after;
+    if (version || std::abs(weight) > 1) raise_not_unique(row);
+    version = row;
+  }
+}
+
+void KeyedOutput::put_versions(const Versions& versions) {
+  const auto& [before, after] = versions;
   const char* operation = !before ? "insert" : after ? "update" : "delete";
   put({present(CStringGetTextDatum(operation)),
        present(key_json_.convert(after ? *after : *before)),
@@ -97,16 +107,19 @@ void KeyedOutput::put_versions(std::optional<engine::Row> before,
 }
 
 void KeyedOutput::end_step() {
+  if (step_->is_unused()) return;
   // Deletes first: a key that goes from 1.0 to 1.00 is one key to most consumers.
   for (const bool deletes : {true, false}) {
-    for (const auto& entry : step_) {
-      const Versions& versions = entry.second;
-      if (versions.after.has_value() == deletes) continue;
-      CHECK_FOR_INTERRUPTS();
-      in_row_memory([&] { put_versions(versions.before, versions.after); });
-    }
+    step_->for_each_batch([&](const engine::Delta& batch) {
+      pair_versions(batch);
+      for (const auto& entry : pairs_) {
+        if (entry.second.after.has_value() == deletes) continue;
+        CHECK_FOR_INTERRUPTS();
+        in_row_memory([&] { put_versions(entry.second); });
+      }
+    });
   }
-  step_ = engine::RowMap<Versions>();
+  step_->clear();
 }
 
 }  // namespace live_views::subscribe

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "engine/row_map.hpp"
+#include "eval/row_tally.hpp"
 #include "pg/memory.hpp"
 #include "subscribe/json_rows.hpp"
 #include "subscribe/key_columns.hpp"
@@ -82,12 +83,13 @@ class KeyedOutput final : public Output {
 
  private:
   struct Versions {
-    std::optional<engine::OwnedRow> before;
-    std::optional<engine::OwnedRow> after;
+    std::optional<engine::Row> before;
+    std::optional<engine::Row> after;
   };
 
   void put_change(engine::Row row, engine::Weight weight) override;
-  void put_versions(std::optional<engine::Row> before, std::optional<engine::Row> after);
+  void pair_versions(const engine::Delta& batch);
+  void put_versions(const Versions& versions);
   [[noreturn]] void raise_not_unique(engine::Row row) const;
 
   ArrayType* names_;
@@ -96,7 +98,9 @@ class KeyedOutput final : public Output {
   JsonRows json_;
   JsonRows key_json_;
   engine::RowBuilder builder_;
-  engine::RowMap<Versions> step_;
+  std::optional<eval::RowTally> step_;
+  /// The rows of one batch of the step, by key.
+  engine::RowMap<Versions> pairs_;
 };
 
 }  // namespace live_views::subscribe

@@ -122,8 +122,7 @@ void Publisher::after_commit() {
     // Asked only now, so that whoever begins to listen later reads these changes in the view.
     if (listeners(changed.listener_counter) == 0) continue;
     Counts& counts = state_->unannounced[changed.view];
-    counts.inserted += changed.counts.inserted;
-    counts.deleted += changed.counts.deleted;
+    counts += changed.counts;
     pg::call([&] { state_->share_unannounced(changed.view, counts); });
   }
   state_->changed.clear();

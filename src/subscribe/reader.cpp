@@ -1,5 +1,7 @@
 #include "subscribe/reader.hpp"
 
+#include <bitset>
+
 #include "catalog/saved_settings.hpp"
 #include "eval/heap_reader.hpp"
 #include "read/settled.hpp"
@@ -12,6 +14,7 @@ namespace live_views::subscribe {
 namespace {
 
 constexpr int kPatienceOfWriter = 5000;
+constexpr std::size_t kArrivalBits = 1 << 18;
 
 /// Tells the worker that the view has a subscriber. False if its log is being removed.
 bool renew_lease(Oid view) {
@@ -210,7 +213,8 @@ void Reader::return_changes(const Cursor& after) {
   make_durable(request_.view, step);
 }
 
-void Reader::return_stored_rows() {
+/// The stored rows, less the changes since the cursor.
+void Reader::return_rows_at(const Cursor& cursor) {
   eval::HeapReader heap(request_.view, nullptr);
   if (!RelationIsPopulated(heap.relation())) {
     throw pg::Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -218,31 +222,41 @@ void Reader::return_stored_rows() {
                         "\" has not been populated",
                     {}, "Use the REFRESH LIVE VIEW command.");
   }
+  eval::RowTally difference;
+  // By hash, the rows that have arrived since. No other stored row needs to be held.
+  std::bitset<kArrivalBits> arrived;
+  pg::call([&] {
+    const ChangeLog log = ChangeLog::for_reading();
+    log.for_each_after(cursor.stream, cursor.step, [&](const LogPart& part) {
+      part.for_each_change([&](engine::Row row, engine::Weight weight) {
+        difference.add(row, -weight);
+        if (weight > 0) arrived[row.hash() % kArrivalBits] = true;
+      });
+      return true;
+    });
+    log.close();
+  });
   heap.scan(0, MaxBlockNumber, [&](engine::Row row, ItemPointerData /*place*/) {
-    if (!later_changes_.empty() && later_changes_.weight_of(row) > 0) {
-      later_changes_.add(row, -1);
+    if (!difference.is_unused() && arrived[row.hash() % kArrivalBits]) {
+      difference.add(row, 1);
     } else {
       output_.add(row, 1);
     }
   });
   heap.close();
+  difference.for_each_batch([&](const engine::Delta& batch) {
+    for (const auto [row, weight] : batch) {
+      if (weight < 0) elog(ERROR, "the change log has a row that its view lacks");
+      output_.add(row, weight);
+    }
+  });
+  difference.clear();
 }
 
 void Reader::return_snapshot(const Cursor& cursor) {
-  const ChangeLog log = ChangeLog::for_reading();
-  log.for_each_after(cursor.stream, cursor.step, [&](const LogPart& part) {
-    part.for_each_change(
-        [&](engine::Row row, engine::Weight weight) { later_changes_.add(row, weight); });
-    return true;
-  });
-  log.close();
   with_output([&] {
     begin_step(cursor.step);
-    return_stored_rows();
-    for (const auto& [row, weight] : later_changes_) {
-      if (weight > 0) elog(ERROR, "the change log has a row that its view lacks");
-      output_.add(row, -weight);
-    }
+    return_rows_at(cursor);
     output_.end_step();
     if (output_.rows() == 0) output_.add_nothing();
   });

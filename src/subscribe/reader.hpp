@@ -33,7 +33,8 @@ class Reader {
  private:
   /// These run with the view locked and a new snapshot active.
   void return_snapshot(const Cursor& cursor);
-  void return_stored_rows();
+  /// Throws, and never raises.
+  void return_rows_at(const Cursor& cursor);
   void return_changes(const Cursor& after);
   void return_nothing(Step step);
   void check_cursor(const Cursor& cursor) const;
@@ -47,8 +48,6 @@ class Reader {
   const Request& request_;
   Output& output_;
   Shape shape_ = 0;
-  /// For a snapshot as of an earlier cursor: the changes to undo.
-  engine::RowCounts later_changes_;
 };
 
 }  // namespace live_views::subscribe

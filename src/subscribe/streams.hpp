@@ -18,6 +18,10 @@ struct Counts {
   int64 deleted = 0;
 
   bool any() const { return inserted != 0 || deleted != 0; }
+  void operator+=(Counts more) {
+    inserted += more.inserted;
+    deleted += more.deleted;
+  }
 };
 
 /// A view that has subscribers or listeners.
