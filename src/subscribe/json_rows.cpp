@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "eval/datum.hpp"
+#include "subscribe/refusal.hpp"
 
 namespace live_views::subscribe {
 namespace {
@@ -28,6 +29,14 @@ JsonbValue unpack_jsonb(Jsonb* packed) {
   JsonbToJsonbValue(packed, &json);
   JsonbParseState* state = nullptr;
   return *pushJsonbValue(&state, WJB_ELEM, &json);
+}
+
+JsonbValue json_of_text_form(Oid type, Datum value) {
+  Oid output = InvalidOid;
+  bool is_varlena = false;
+  getTypeOutputInfo(type, &output, &is_varlena);
+  const char* form = OidOutputFunctionCall(output, value);
+  return json_string(form, strlen(form));
 }
 
 }  // namespace
@@ -58,7 +67,7 @@ JsonRows::JsonRows(TupleDesc descriptor, const Bitmapset* columns) {
   }
 }
 
-JsonbValue JsonRows::convert_value(Field& field, engine::Value value) {
+JsonbValue JsonRows::convert_value(Field& field, engine::Value value) const {
   JsonbValue json{};
   json.type = jbvNull;
   if (value.is_null()) return json;
@@ -81,7 +90,16 @@ JsonbValue JsonRows::convert_value(Field& field, engine::Value value) {
     }
     default: break;
   }
-  return unpack_jsonb(DatumGetJsonbP(FunctionCall1(&field.to_jsonb, datum)));
+  const auto to_jsonb = [&] {
+    return unpack_jsonb(DatumGetJsonbP(FunctionCall1(&field.to_jsonb, datum)));
+  };
+  if (!expects_refusals_) return to_jsonb();
+  // Packing it, as its row will be, finds a value that is nested too deeply for the stack.
+  const bool refused = is_refused([&] {
+    json = to_jsonb();
+    JsonbValueToJsonb(&json);
+  });
+  return refused ? json_of_text_form(field.type, datum) : json;
 }
 
 Datum JsonRows::convert(engine::Row row) const {

@@ -12,7 +12,7 @@ extern "C" {
 namespace live_views::subscribe {
 
 /// Gives for a row what to_jsonb gives, but looks at the columns' types only once. Has no
-/// destructor, allocates in the current memory context, and may raise.
+/// destructor, allocates in the current memory context, and may raise and throw.
 class JsonRows {
  public:
   JsonRows() = default;
@@ -20,6 +20,10 @@ class JsonRows {
   JsonRows(TupleDesc descriptor, const Bitmapset* columns);
   explicit JsonRows(TupleDesc descriptor)
       : JsonRows(descriptor, bms_add_range(nullptr, 0, descriptor->natts - 1)) {}
+
+  /// From now on, a value that to_jsonb refuses becomes a string of its text form. That takes a
+  /// subtransaction for each call of to_jsonb.
+  void expect_refusals() { expects_refusals_ = true; }
 
   Datum convert(engine::Row row) const;
 
@@ -31,11 +35,12 @@ class JsonRows {
     FmgrInfo to_jsonb;
   };
 
-  static JsonbValue convert_value(Field& field, engine::Value value);
+  JsonbValue convert_value(Field& field, engine::Value value) const;
 
   /// In the order in which jsonb keeps keys.
   std::span<Field> fields_;
   JsonbPair* pairs_ = nullptr;
+  bool expects_refusals_ = false;
 };
 
 }  // namespace live_views::subscribe

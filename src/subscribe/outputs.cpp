@@ -25,6 +25,11 @@ void Output::add(engine::Row row, engine::Weight weight) {
 
 void Output::add_nothing() { put({present(Int64GetDatum(0)), kNull}); }
 
+void Output::start_over() {
+  tuplestore_clear(result_.setResult);
+  rows_ = 0;
+}
+
 void Output::put(std::initializer_list<NullableDatum> columns) {
   constexpr std::size_t kMostColumns = 5;
   std::array<Datum, kMostColumns> values{PointerGetDatum(cursor_)};
@@ -36,6 +41,11 @@ void Output::put(std::initializer_list<NullableDatum> columns) {
   }
   tuplestore_putvalues(result_.setResult, result_.setDesc, values.data(), nulls.data());
   ++rows_;
+}
+
+void JsonbOutput::start_over() {
+  Output::start_over();
+  json_.expect_refusals();
 }
 
 void JsonbOutput::put_change(engine::Row row, engine::Weight weight) {
@@ -65,6 +75,13 @@ void KeyedOutput::open(Relation view) {
 }
 
 void KeyedOutput::add_nothing() { put({kNull, kNull, kNull, kNull}); }
+
+void KeyedOutput::start_over() {
+  Output::start_over();
+  json_.expect_refusals();
+  key_json_.expect_refusals();
+  step_.emplace(key_columns_);
+}
 
 void KeyedOutput::raise_not_unique(engine::Row row) const {
   const Datum key = DirectFunctionCall1(jsonb_out, key_json_.convert(row));

@@ -25,6 +25,9 @@ class Output {
   virtual void end_step() {}
   /// The row that only carries a cursor.
   virtual void add_nothing();
+  /// Discards all rows, after an error that a value may have caused. From then on, such values are
+  /// spelled in another way.
+  virtual void start_over();
 
   int64 rows() const { return rows_; }
 
@@ -52,6 +55,7 @@ class JsonbOutput final : public Output {
  public:
   using Output::Output;
   void open(Relation view) override { json_ = JsonRows(RelationGetDescr(view)); }
+  void start_over() override;
 
  private:
   void put_change(engine::Row row, engine::Weight weight) override;
@@ -80,6 +84,7 @@ class KeyedOutput final : public Output {
   void open(Relation view) override;
   void end_step() override;
   void add_nothing() override;
+  void start_over() override;
 
  private:
   struct Versions {

@@ -8,6 +8,7 @@
 #include "shared/options.hpp"
 #include "shared/requirements.hpp"
 #include "subscribe/audience.hpp"
+#include "subscribe/refusal.hpp"
 #include "subscribe/waiting.hpp"
 
 namespace live_views::subscribe {
@@ -169,6 +170,7 @@ bool Reader::skip_to_changes(Cursor& after) {
 }
 
 /// Values are shown under the view's settings, so that a row reads the same to every session.
+/// `body` may run twice.
 template <class Body>
 void Reader::with_output(Body body) {
   Relation view = relation_open(request_.view, NoLock);
@@ -176,7 +178,11 @@ void Reader::with_output(Body body) {
   output_.open(view);
   const int level = NewGUCNestLevel();
   catalog::apply_settings(catalog::saved_settings(request_.view));
-  body();
+  // One subtransaction for all rows, and one for each value only once some value has failed.
+  if (is_refused(body)) {
+    output_.start_over();
+    body();
+  }
   AtEOXact_GUC(false, level);
   relation_close(view, NoLock);
 }
@@ -193,8 +199,9 @@ void Reader::return_nothing(Step step) {
 }
 
 void Reader::return_changes(const Cursor& after) {
-  Step step = after.step;
+  Step step = 0;
   with_output([&] {
+    step = after.step;
     const ChangeLog log = ChangeLog::for_reading();
     log.for_each_after(after.stream, after.step, [&](const LogPart& part) {
       if (part.step != step) {
