@@ -6,6 +6,7 @@
 #include "cli/client/signals.hpp"
 #include "cli/client/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/handler.hpp"
 
 namespace live_views::cli {
 namespace {
@@ -20,6 +21,7 @@ class Tail {
       : view_(arguments.operands()[0]),
         cursor_(arguments.value("after")),
         subscription_(arguments.value("subscription")),
+        command_(arguments.value("exec")),
         key_(arguments.values("key")),
         by_key_(arguments.has("upsert") || arguments.has("key")),
         snapshot_(arguments.has("no-snapshot") ? "false" : "true"),
@@ -59,7 +61,7 @@ class Tail {
     const bool is_empty = batch.is_null(0, 1) || batch.at(0, 1) == "0";
     const bool is_first = !cursor_;
     // The first cursor is printed even with no change, so that there is one to resume from.
-    if (!is_empty || (is_first && !subscription_)) print_lines(batch);
+    if (!is_empty || (is_first && !subscription_)) deliver(batch);
     cursor_ = batch.text(batch.rows() - 1, 0);
     acknowledge();
     return batch.rows() >= kBatchRows || (is_first && subscription_);
@@ -67,20 +69,27 @@ class Tail {
 
   void acknowledge() {
     if (!subscription_ || acknowledged_ == cursor_) return;
-    // Else the next run would repeat what has been printed.
+    // Else the next run would repeat what has been delivered.
     const StopDeferral deferral;
     connection_.execute("SELECT live_views.acknowledge($1, $2)", {subscription_, cursor_});
     acknowledged_ = cursor_;
   }
 
-  void print_lines(const Result& batch) const {
+  void deliver(const Result& batch) const {
+    if (!command_) return write_lines(batch, isatty(STDOUT_FILENO) != 0, print);
+    Handler handler(*command_);
+    write_lines(batch, false, [&](std::string_view text) { handler.add_input(text); });
+    handler.run();
+  }
+
+  void write_lines(const Result& batch, bool is_terminal,
+                   const std::function<void(std::string_view)>& write) const {
     std::vector<std::string> labels;
     labels.reserve(batch.columns());
     for (int column = 0; column < batch.columns(); ++column) {
       labels.push_back((column == 0 ? "{\"" : ", \"") + std::string(PQfname(batch.get(), column)) +
                        "\": ");
     }
-    const bool is_terminal = isatty(STDOUT_FILENO) != 0;
     std::string text;
     for (int row = 0; row < batch.rows(); ++row) {
       for (int column = 0; column < batch.columns(); ++column) {
@@ -98,15 +107,16 @@ class Tail {
       }
       text += "}\n";
       if (text.size() < kWriteBytes) continue;
-      print(text);
+      write(text);
       text.clear();
     }
-    print(text);
+    write(text);
   }
 
   std::string view_;
   std::optional<std::string> cursor_;
   std::optional<std::string> subscription_;
+  std::optional<std::string> command_;
   std::optional<std::string> acknowledged_;
   std::vector<std::string> key_;
   bool by_key_;
@@ -125,10 +135,14 @@ Command tail_command() {
       {{"after", "CURSOR", "print only the changes after this cursor"},
        {"no-snapshot", "", "leave out the rows that the view has now"},
        {"subscription", "NAME", "resume from this named subscription, which is made if missing"},
+       {"exec", "COMMAND",
+        "give each batch to this shell command, and go on only if it exits with 0"},
        {"upsert", "", "print inserts, updates and deletes by the view's key"},
        {"key", "COLUMN", "the same by this column; repeat it for several"},
        {"once", "", "exit when there is nothing more to print"}},
       [](const Arguments& arguments) {
+        // As from an unset variable. The shell would succeed, and every change be lost.
+        if (arguments.value("exec") == "") throw UsageError("option --exec needs a command");
         Tail(arguments).run();
         return kSuccess;
       }};

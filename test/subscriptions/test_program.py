@@ -45,6 +45,7 @@ def test_help_and_exit_codes(shop, run, tmp_path):
             ([], 2, "command"), (["wach"], 2, 'unknown command "wach"'), (["tail"], 2, "VIEW"),
             (["top", "x"], 2, "unexpected"), (["tail", "v", "--after"], 2, "needs a value"),
             (["tail", "v", "--password=secret"], 2, "invalid option --password\n"),
+            (["tail", "revenue", "--exec="], 2, "needs a command"),
             (["top", "--interval=soon"], 2, "whole number"),
             (["watch", "revenue", "--sort=none"], 2, "no column"),
             (["watch", "orders"], 1, "not a live view"), (["tail", "none"], 1, "does not exist"),
@@ -99,6 +100,37 @@ def test_a_tail_that_is_stopped_in_a_batch_finishes_and_acknowledges_it(cli, sho
         assert len(parse(first + tail.stdout.read())) == 10_000
     assert tail.returncode == 0
     assert run("tail", "revenue", "--once", "--subscription=s") == ""
+
+
+@pytest.mark.parametrize("handler, message", [
+    ("read line; exit 3", "exited with 3"), ("kill -9 $$", "ended by signal 9"),
+    ("no-such-handler", "exited with 127")])
+def test_a_batch_comes_again_until_its_command_succeeds(shop, run, handler, message):
+    def tail(command, code=0):
+        return run("tail", "revenue", "--once", "--subscription=s", "--exec", command, code=code)
+
+    assert message in tail(handler, code=1)
+    assert len(parse(tail("cat"))) == 2
+    cursor = head(shop)
+    shop.execute("INSERT INTO orders (region) SELECT generate_series(1, 5000)")
+    assert message in tail(handler, code=1)
+    assert tail("cat") == run("tail", "revenue", "--once", "--after", cursor) != ""
+    assert tail(handler) == ""
+
+
+@pytest.mark.parametrize("sent, repeated", [(signal.SIGTERM, 0), (signal.SIGKILL, 5002)])
+def test_a_command_gets_its_whole_batch_when_tail_is_stopped(cli, shop, run, tmp_path, sent,
+                                                             repeated):
+    shop.execute("INSERT INTO orders (region) SELECT generate_series(1, 5000)")
+    handler = "echo started; until [ -e go ]; do sleep 0.01; done; wc -l"
+    with subprocess.Popen([cli, "tail", "revenue", "--subscription=s", "--exec", handler],
+                          env=shop.server.client_environment(shop.name), cwd=tmp_path,
+                          stdout=subprocess.PIPE, text=True) as tail:
+        assert tail.stdout.readline() == "started\n"
+        tail.send_signal(sent)
+        (tmp_path / "go").touch()
+        assert tail.stdout.read() == "5002\n"
+    assert len(parse(run("tail", "revenue", "--once", "--subscription=s"))) == repeated
 
 
 def test_watch_and_top_without_a_terminal(shop, run):
