@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from psycopg import pq
@@ -13,9 +14,11 @@ from psycopg.pq.abc import PGconn
 
 from harness.database import Database, temporary_database
 from harness.server import temporary_server
+from measuring import private_megabytes, seconds_of
 
 TRIPS = 2000
 DRAINED_ROWS = 500_000
+LARGE_STEP_ROWS = 1_000_000
 STEPS = 300
 ROUNDS = 3
 
@@ -120,6 +123,42 @@ def measure_drain(db: Database, program: Path) -> None:
     db.execute("DROP TABLE items CASCADE")
 
 
+def seconds_and_peak(db: Database, statement: str) -> tuple[float, float]:
+    """In a new session, with the most private megabytes that its backend had."""
+    with db.session() as session, ThreadPoolExecutor(1) as pool:
+        backend = session.connection.info.backend_pid
+        seconds = pool.submit(seconds_of, lambda: session.execute(statement))
+        peak = private_megabytes(backend)
+        while wait([seconds], 0.005).not_done:
+            peak = max(peak, private_megabytes(backend))
+        return seconds.result(), peak
+
+
+def measure_large_step(db: Database) -> None:
+    db.execute(f"""CREATE TABLE people AS SELECT id, md5(id::text) AS name, 0 AS n
+                     FROM generate_series(1, {LARGE_STEP_ROWS}) AS id;
+                   CREATE LIVE VIEW listed AS TABLE people; CREATE UNIQUE INDEX ON listed (id)""")
+    db.wait("listed")
+    db.execute("SELECT live_views.create_subscription('new', 'listed')")
+    cursor = head(db, "listed")
+    db.execute("UPDATE people SET n = 1")
+    db.wait("listed")
+    count = "SELECT count(*) FROM live_views."
+    statements = {
+        "subscribe": f"{count}subscribe('listed', '{cursor}')",
+        "subscribe_by_key": f"{count}subscribe_by_key('listed', after => '{cursor}')",
+        "a subscription's first read": f"{count}subscribe('listed', subscription => 'new')",
+        "verify": f"{count}verify('listed')",
+        "REFRESH": "REFRESH LIVE VIEW listed",
+        "an update and REFRESH": "UPDATE people SET n = 2; REFRESH LIVE VIEW listed"}
+    print(f"{f'After {LARGE_STEP_ROWS:,} updates':<30}{'seconds':>10}{'peak MB':>10}")
+    for name, statement in statements.items():
+        db.wait("listed")
+        seconds, peak = seconds_and_peak(db, statement)
+        print(f"  {name:<28}{seconds:>10.2f}{peak:>10.0f}", flush=True)
+    db.execute("DROP TABLE people CASCADE")
+
+
 @contextlib.contextmanager
 def subscribers(db: Database, count: int) -> Iterator[list[Subscriber]]:
     everyone = [Subscriber(db, "total") for _ in range(count)]
@@ -168,6 +207,7 @@ def main() -> None:
         measure_fan_out(db)
         measure_latency(db)
         measure_drain(db, program)
+        measure_large_step(db)
 
 
 if __name__ == "__main__":
