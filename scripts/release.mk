@@ -4,7 +4,7 @@ RELEASE = live_views-$(EXTENSION_VERSION)
 CONDA_VERSIONS = 16 17 18
 pg_config_of = $$(scripts/install-postgresql $(1))
 
-.PHONY: dist deb test-all test-newest test-slow test-checked test-packages soak
+.PHONY: dist deb test-all test-newest test-slow test-checked test-packages test-update soak
 
 dist:
 	@mkdir -p build
@@ -43,6 +43,10 @@ test-checked:
 
 test-packages: packages-test dist deb
 	$(RUN_PYTHON) test/packages.py build/$(RELEASE).zip build/postgresql-*_$(EXTENSION_VERSION)_*.deb
+
+# Builds the last release, which must be in this clone's history.
+test-update: packages-test extension
+	$(SYSTEM_PYTHON) -m pytest test/test_released.py -m slow $(PYTEST_OPTIONS)
 
 soak: extension
 	$(RUN_PYTHON) test/soak.py $(SOAK_OPTIONS)

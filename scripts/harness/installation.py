@@ -37,16 +37,16 @@ class Installation:
             if not directories.intersection(source.parents):
                 shutil.copytree(source, self._staged(source), symlinks=True, ignore=_NOT_NEEDED)
 
-    def install_extension(self) -> None:
+    def install_extension(self, source: Path = REPOSITORY) -> None:
         """Builds the extension if it is out of date, and installs it."""
-        self._make("install", "WITH_CLI=no")
+        self._make(source, "install", "WITH_CLI=no")
 
     def install_cli(self) -> Path:
         """The same for the live-views program. Returns its path."""
-        self._make("install-cli")
+        self._make(REPOSITORY, "install-cli")
         return self.program("live-views")
 
-    def _make(self, *arguments: str) -> None:
+    def _make(self, source: Path, *arguments: str) -> None:
         # The job server's descriptors are not inherited, but variables set for make should be.
         flags = [flag for flag in os.environ.get("MAKEFLAGS", "").split(" ")
                  if not flag.startswith(("-j", "--jobserver"))]
@@ -55,7 +55,7 @@ class Installation:
         subprocess.run(
             ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", *arguments,
              f"DESTDIR={self.root}", f"PG_CONFIG={self.pg_config}"],
-            cwd=REPOSITORY, env=environment, check=True)
+            cwd=source, env=environment, check=True)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
 
     def program(self, name: str) -> Path:
