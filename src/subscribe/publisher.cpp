@@ -116,6 +116,11 @@ void Publisher::record(Relation view, const engine::Delta& changes) {
   });
 }
 
+void Publisher::forget(Oid view) {
+  std::erase_if(state_->changed,
+                [&](const State::Changed& changed) { return changed.view == view; });
+}
+
 void Publisher::after_commit() {
   for (const State::Changed& changed : state_->changed) {
     if (changed.logged) bell_of(changed.view).ring();

@@ -18,8 +18,11 @@ class Publisher {
   void take_over();
 
   /// Called in the subtransaction that has just written these net changes to the view, which it
-  /// has locked for writing. At most once for each view in a step.
+  /// has locked for writing. At most once for each view in a step, unless `forget` comes between.
   void record(Relation view, const engine::Delta& changes);
+
+  /// The subtransaction has rolled back, and with it what `record` logged for this view.
+  void forget(Oid view);
 
   /// Called once the step has committed and readers can see it.
   void after_commit();
