@@ -11,7 +11,7 @@ namespace live_views::capture {
 /// Past this many runs of one table, reading the table again is no slower, and takes no memory.
 inline constexpr std::size_t kMaxRuns = 2'000'000;
 
-/// What has been decoded for one dataflow worker, and waits for its step.
+/// Changes that have been decoded, and wait for a commit or for a step.
 struct Backlog {
   std::vector<RowRun> runs;
   std::vector<Invalidation> invalidations;
@@ -20,21 +20,30 @@ struct Backlog {
 
   void add(std::span<const RowRun> more) {
     runs.insert(runs.end(), more.begin(), more.end());
-    if (runs.size() > kMaxRuns) drop_largest_file();
+    if (runs.size() > kMaxRuns) drop(largest_file());
+  }
+
+  bool has_overflowed(pg::FileId file) const {
+    return std::ranges::find(overflows, file) != overflows.end();
+  }
+
+  pg::FileId largest_file() const {
+    std::map<pg::FileId, std::size_t> counts;
+    for (const RowRun& run : runs) ++counts[run.file];
+    return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+        ->first;
+  }
+
+  /// Returns how many runs it had.
+  std::size_t drop(pg::FileId file) {
+    overflows.push_back(file);
+    return std::erase_if(runs, [&](const RowRun& run) { return run.file == file; });
   }
 
   void release_spare_memory() {
-    if (runs.empty() && runs.capacity() > kMaxRuns / 16) runs.shrink_to_fit();
-  }
-
- private:
-  void drop_largest_file() {
-    std::map<pg::FileId, std::size_t> counts;
-    for (const RowRun& run : runs) ++counts[run.file];
-    const pg::FileId largest =
-        std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
-    std::erase_if(runs, [&](const RowRun& run) { return run.file == largest; });
-    overflows.push_back(largest);
+    constexpr std::size_t kKept = kMaxRuns / 16;
+    if (runs.empty() && runs.capacity() > kKept) runs.shrink_to_fit();
+    if (invalidations.empty() && invalidations.capacity() > kKept) invalidations.shrink_to_fit();
   }
 };
 

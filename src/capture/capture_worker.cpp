@@ -4,16 +4,16 @@
 #include <optional>
 
 #include "capture/client.hpp"
-#include "capture/row_recorder.hpp"
+#include "capture/decoder.hpp"
 #include "pg/background_worker.hpp"
 #include "pg/guard.hpp"
 #include "shared/state.hpp"
 
 extern "C" {
 #include "access/xlogutils.h"
+#include "replication/logical.h"
 #include "replication/output_plugin.h"
 #include "replication/slot.h"
-#include "replication/snapbuild.h"
 
 PGDLLEXPORT void live_views_capture_main(Datum argument);
 PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks);  // NOLINT(*-identifier*)
@@ -47,61 +47,48 @@ class Capture {
     }
   }
 
-  void add_runs(TransactionId transaction, const char* bytes, std::size_t size) {
-    for (std::size_t offset = 0; offset < size; offset += sizeof(RowRun)) {
-      RowRun run{};
-      memcpy(&run, bytes + offset, sizeof(RowRun));
-      run.transaction = transaction;
-      const shared::LaneSet watchers = recorder_->watchers_of(run.file);
-      for (Client& client : clients_) {
-        if ((watchers & client.lane().bit()) != 0) client.add(run);
-      }
-    }
-  }
-
-  void add_invalidations(const ReorderBufferTXN& transaction) {
-    for (uint32 index = 0; index < transaction.ninvalidations; ++index) {
-      const Invalidation invalidation{transaction.xid, transaction.invalidations[index]};
-      for (Client& client : clients_) client.add(invalidation);
-    }
-  }
-
  private:
   static constexpr long kIdleMilliseconds = 10'000;
 
+  /// It waits for no transaction. What those that are running have written, loads find in the heap.
   void start_decoding() {
     CheckLogicalDecodingRequirements();
     pg::create_temporary_slot(psprintf("live_views_%u", MyDatabaseId));
     XLogReaderRoutine routine{read_flushed_page, wal_segment_open, wal_segment_close};
     // Asking for a full snapshot makes the slot hold back vacuum from the start.
-    decoding_ = CreateInitDecodingContext("live_views", NIL, true, InvalidXLogRecPtr, &routine,
-                                          nullptr, nullptr, nullptr);
-    recorder_.emplace(decoding_);
-    XLogBeginRead(decoding_->reader, MyReplicationSlot->data.restart_lsn);
-    while (!DecodingContextReady(decoding_)) {
-      if (!decode_record()) await_flush();
-    }
-    clients_.front().send_position(decoding_->reader->EndRecPtr);
-  }
-
-  /// The record that ends the wait for older transactions is not flushed by anyone in a hurry.
-  void await_flush() const {
-    const XLogRecPtr end = pg::end_of_wal();
-    XLogFlush(end);
-    if (end <= decoding_->reader->EndRecPtr) pg::sleep_on_latch(10, pg::WaitEvent::capture_idle);
+    reader_ = CreateInitDecodingContext("live_views", NIL, true, InvalidXLogRecPtr, &routine,
+                                        nullptr, nullptr, nullptr)
+                  ->reader;
+    TransactionXmin = MyReplicationSlot->effective_xmin;
+    XLogBeginRead(reader_, MyReplicationSlot->data.restart_lsn);
+    clients_.front().send_position(reader_->EndRecPtr);
   }
 
   /// False at the end of what is flushed. The reader then tries the same record again.
   bool decode_record() {
     CHECK_FOR_INTERRUPTS();
-    XLogReaderState* reader = decoding_->reader;
     char* error = nullptr;
-    if (XLogReadRecord(reader, &error) == nullptr) {
+    if (XLogReadRecord(reader_, &error) == nullptr) {
       if (error != nullptr) elog(ERROR, "could not read WAL for live views: %s", error);
       return false;
     }
-    recorder_->process_record();
+    if (const Backlog* committed = decoder_.decode(reader_)) deliver(*committed);
     return true;
+  }
+
+  void deliver(const Backlog& committed) {
+    for (Client& client : clients_) {
+      const auto watches = [&](pg::FileId file) {
+        return (decoder_.watchers_of(file) & client.lane().bit()) != 0;
+      };
+      for (const RowRun& run : committed.runs) {
+        if (watches(run.file)) client.add(run);
+      }
+      for (const pg::FileId file : committed.overflows) {
+        if (watches(file)) client.add_overflow(file);
+      }
+      for (const Invalidation& invalidation : committed.invalidations) client.add(invalidation);
+    }
   }
 
   /// Returns the furthest position that a client waits for.
@@ -110,9 +97,9 @@ class Capture {
     for (Client& client : clients_) {
       while (const std::optional<Request> request = client.receive()) {
         if (request->kind == Request::Kind::watch) {
-          recorder_->watch(request->argument, client.lane().bit());
+          decoder_.watch(request->argument, client.lane().bit());
         } else {
-          recorder_->unwatch(request->argument, client.lane().bit());
+          decoder_.unwatch(request->argument, client.lane().bit());
         }
       }
       furthest = std::max(furthest, client.awaited_position());
@@ -120,7 +107,7 @@ class Capture {
     std::erase_if(clients_, [&](const Client& client) {
       if (!client.is_gone()) return false;
       if (client.lane().is_first()) proc_exit(0);
-      recorder_->unwatch_all(client.lane().bit());
+      decoder_.unwatch_all(client.lane().bit());
       client.detach();
       return true;
     });
@@ -130,7 +117,7 @@ class Capture {
   void serve_up_to(XLogRecPtr target) {
     // Another client may have asked to watch a file before some of this WAL was written.
     take_requests();
-    while (decoding_->reader->EndRecPtr < target && decode_record()) {
+    while (reader_->EndRecPtr < target && decode_record()) {
     }
     for (Client& client : clients_) {
       const XLogRecPtr awaited = client.awaited_position();
@@ -144,7 +131,7 @@ class Capture {
       dsm_segment* memory = dsm_attach(lane.new_link.exchange(DSM_HANDLE_INVALID));
       if (memory == nullptr) continue;
       take_requests();  // This finds that the lane's previous worker has gone.
-      clients_.emplace_back(lane, memory).send_position(decoding_->reader->EndRecPtr);
+      clients_.emplace_back(lane, memory).send_position(reader_->EndRecPtr);
     }
   }
 
@@ -161,14 +148,17 @@ class Capture {
   /// A temporary slot never starts over, so it needs no WAL from before the reader's position.
   void release_what_is_done() const {
     ReplicationSlot* slot = MyReplicationSlot;
-    const XLogRecPtr position = decoding_->reader->EndRecPtr;
+    const XLogRecPtr position = reader_->EndRecPtr;
     LogicalConfirmReceivedLocation(position);
     const TransactionId needed = needed_xmin();
     const bool xmin_moves =
         TransactionIdIsValid(needed) && TransactionIdPrecedes(slot->effective_xmin, needed);
     SpinLockAcquire(&slot->mutex);
     slot->data.restart_lsn = position;
-    if (xmin_moves) slot->data.xmin = slot->effective_xmin = needed;
+    if (xmin_moves) {
+      slot->data.xmin = slot->effective_xmin = TransactionXmin = needed;
+      slot->data.catalog_xmin = slot->effective_catalog_xmin = needed;
+    }
     SpinLockRelease(&slot->mutex);
     if (xmin_moves) ReplicationSlotsComputeRequiredXmin(false);
     ReplicationSlotsComputeRequiredLSN();
@@ -176,8 +166,8 @@ class Capture {
 
   shared::Database& database_;
   std::vector<Client> clients_;
-  LogicalDecodingContext* decoding_ = nullptr;
-  std::optional<RowRecorder> recorder_;
+  XLogReaderState* reader_ = nullptr;
+  Decoder decoder_;
 };
 
 Capture* running = nullptr;
@@ -220,21 +210,14 @@ void live_views_capture_main(Datum argument) {
   });
 }
 
+/// A logical slot must have a plugin with these callbacks. `Decoder` does their work.
 void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {
-  using live_views::capture::running;
-  using live_views::pg::entry;
-  if (running == nullptr) {
+  if (live_views::capture::running == nullptr) {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
             errmsg("output plugin \"live_views\" can only be used by its own capture worker"));
   }
   callbacks->begin_cb = [](LogicalDecodingContext*, ReorderBufferTXN*) {};
   callbacks->change_cb = [](LogicalDecodingContext*, ReorderBufferTXN*, Relation,
                             ReorderBufferChange*) {};
-  callbacks->message_cb = [](LogicalDecodingContext*, ReorderBufferTXN* transaction, XLogRecPtr,
-                             bool, const char*, Size size, const char* runs) {
-    entry([&] { running->add_runs(transaction->xid, runs, size); });
-  };
-  callbacks->commit_cb = [](LogicalDecodingContext*, ReorderBufferTXN* transaction, XLogRecPtr) {
-    entry([&] { running->add_invalidations(*transaction); });
-  };
+  callbacks->commit_cb = [](LogicalDecodingContext*, ReorderBufferTXN*, XLogRecPtr) {};
 }

@@ -25,6 +25,7 @@ class Client {
 
   void add(const RowRun& run);
   void add(const Invalidation& invalidation);
+  void add_overflow(pg::FileId file) { backlog_.overflows.push_back(file); }
   /// Sends all that it has, and ends the wait.
   void send_position(XLogRecPtr position);
 

@@ -8,6 +8,7 @@
 // never decoded, and a bulk change takes a few bytes a page.
 
 #include <array>
+#include <vector>
 
 #include "pg/compat.hpp"
 
@@ -43,20 +44,19 @@ struct RowRun {
     return run;
   }
 
-  bool is_continued_by(const RowRun& next) const {
-    return file == next.file && old_block == next.old_block && new_block == next.new_block &&
-           (old_block == InvalidBlockNumber || old_offset + count == next.old_offset) &&
-           (new_block == InvalidBlockNumber || new_offset + count == next.new_offset);
+  /// Takes in `next`, if that continues this run.
+  bool absorb(const RowRun& next) {
+    const bool continues =
+        file == next.file && old_block == next.old_block && new_block == next.new_block &&
+        (old_block == InvalidBlockNumber || old_offset + count == next.old_offset) &&
+        (new_block == InvalidBlockNumber || new_offset + count == next.new_offset);
+    if (continues) count += next.count;
+    return continues;
   }
 };
 
-template <class Runs>
-void append_run(Runs& runs, const RowRun& run) {
-  if (!runs.empty() && runs.back().is_continued_by(run)) {
-    runs.back().count += run.count;
-  } else {
-    runs.push_back(run);
-  }
+inline void append_run(std::vector<RowRun>& runs, const RowRun& run) {
+  if (runs.empty() || !runs.back().absorb(run)) runs.push_back(run);
 }
 
 /// One of the cache invalidations of a transaction that changed catalogs.

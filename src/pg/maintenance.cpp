@@ -3,7 +3,6 @@
 extern "C" {
 #include "catalog/pg_authid.h"
 #include "commands/tablecmds.h"
-#include "storage/sinvaladt.h"
 }
 
 namespace live_views::pg {
@@ -21,24 +20,6 @@ BlockNumber count_blocks(Oid table) {
   const BlockNumber blocks = RelationGetNumberOfBlocks(relation);
   table_close(relation, NoLock);
   return blocks;
-}
-
-bool is_vacuum(VirtualTransactionId transaction) {
-  if (VirtualTransactionIdIsRecoveredPreparedXact(transaction)) return false;
-#if PG_VERSION_NUM >= 170000
-  const PGPROC* process = ProcNumberGetProc(transaction.procNumber);
-  const auto current_transaction = [&] { return process->vxid.lxid; };
-#else
-  const PGPROC* process = BackendIdGetProc(transaction.backendId);
-  const auto current_transaction = [&] { return process->lxid; };
-#endif
-  if (process == nullptr) return false;
-  LWLockAcquire(ProcArrayLock, LW_SHARED);
-  // A prepared transaction keeps the number of its process, which goes on to other work.
-  const bool vacuums = (process->statusFlags & (PROC_IN_VACUUM | PROC_IS_AUTOVACUUM)) != 0 &&
-                       current_transaction() == transaction.localTransactionId;
-  LWLockRelease(ProcArrayLock);
-  return vacuums;
 }
 
 IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys) {

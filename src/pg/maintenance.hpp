@@ -9,9 +9,6 @@ namespace live_views::pg {
 /// Offset by FirstLowInvalidHeapAttributeNumber.
 Bitmapset* columns_that_block_hot(Relation relation);
 
-/// Vacuum holds a lock that conflicts as a writer's does, for long, and changes no row.
-bool is_vacuum(VirtualTransactionId transaction);
-
 /// Under the active snapshot.
 IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys);
 

@@ -32,7 +32,7 @@ void Lane::announce_moves() {
 }
 
 bool Lane::is_quiet(const CounterSet& watched) const {
-  bool quiet = database->newest_prepared == covered_prepared;
+  bool quiet = !has_uncounted_commits && database->newest_prepared == covered_prepared;
   watched.for_each([&](std::size_t index) {
     quiet = quiet && database->counters[index].begun == covered[index];
   });

@@ -67,6 +67,8 @@ struct Lane {
   StepRecord last_step;
   FullTransactionId step_next_xid;
   uint64 covered_prepared;
+  /// A transaction from before it watched its counters may commit without raising them.
+  bool has_uncounted_commits;
   /// What `finished` was on each counter just before the last step's snapshot.
   std::array<uint64, CounterSet::kCounters> covered;
 

@@ -15,7 +15,7 @@ shm_mq* create_queue(std::array<char, kSize>& memory, void (*set_role)(shm_mq*, 
   return queue;
 }
 
-/// A capture worker that waits for a transaction would not notice that its queues are detached.
+/// A capture worker that is decoding would not notice for a while that its queues are detached.
 void end_capture(int /*code*/, Datum worker) {
   TerminateBackgroundWorker(reinterpret_cast<BackgroundWorkerHandle*>(DatumGetPointer(worker)));
 }

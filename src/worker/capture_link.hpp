@@ -19,7 +19,7 @@ using capture::kMaxRuns;
 /// Holds what the capture worker has decoded until a snapshot sees it. The first lane starts that.
 class CaptureLink {
  public:
-  /// Returns once decoding has started, which waits for the transactions that are running.
+  /// Returns once decoding has started.
   explicit CaptureLink(shared::Lane& lane);
 
   /// Each takes effect after what has been decoded so far.

@@ -2,7 +2,6 @@
 
 #include "catalog/live_view.hpp"
 #include "engine/join/join.hpp"
-#include "pg/subtransaction.hpp"
 #include "worker/errors.hpp"
 #include "worker/load_plan.hpp"
 #include "worker/view_access.hpp"
@@ -193,11 +192,11 @@ void Dataflow::settle(Step& step, const Definition& definition) {
 
 void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
   held_ = true;
-  const auto error = pg::try_in_subtransaction([&] {
+  const auto error = with_short_locks([&] {
     for (plan::IndexProbe* probe : probes_) {
       const ShortLockWaits short_waits;
       const Table& table = *definition.heaps_of(probe->source().relation()).front();
-      lock_at_once(table.oid, AccessShareLock);
+      lock_for_reading(table.oid);
       lost_ = pg::call([&] { return catalog::current_file(table.oid); }) != table.file ||
               !probe->open();
       if (lost_) throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a table or its index is gone");

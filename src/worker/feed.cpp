@@ -5,7 +5,6 @@
 #include "catalog/live_view.hpp"
 #include "eval/environment.hpp"
 #include "pg/maintenance.hpp"
-#include "pg/subtransaction.hpp"
 #include "shared/options.hpp"
 #include "worker/view_access.hpp"
 
@@ -41,64 +40,68 @@ bool Feed::has_its_columns() const {
 /// was known before the snapshot.
 template <class Read>
 bool Feed::read_table(Read read) {
-  const Oid oid = table_->oid;
-  if (!pg::call([&] { return try_lock_with_toast(oid, AccessShareLock); })) return false;
-  lost_ = lost_ || pg::call([&] { return catalog::current_file(oid); }) != table_->file ||
-          !has_its_columns();
-  if (lost_) return false;
-  const auto error = pg::try_in_subtransaction([&] {
+  bool is_locked = false;
+  const auto error = with_short_locks([&] {
+    const Oid oid = table_->oid;
+    lock_for_reading(oid);
+    is_locked = true;
+    lost_ = lost_ || pg::call([&] { return catalog::current_file(oid); }) != table_->file ||
+            !has_its_columns();
+    if (lost_) return;
     eval::HeapReader reader(oid, &columns_, source_.prefixes());
     read(reader);
     reader.close();
   });
-  if (error) source_.fail(std::make_exception_ptr(*error));
-  return !error;
+  if (error && is_locked) source_.fail(std::make_exception_ptr(*error));
+  return !error && !lost_;
 }
 
+/// Operators may work on a few rows for long, so the table is locked only while a batch is read.
 void Feed::apply_changes(Step& step, engine::Scheduler* scheduler) {
   if (std::exchange(applied_at_, step.number) == step.number) return;
   rows_in_ = 0;
   lost_ = lost_ || table_->lost;
   if (lost_ || begin_ >= end_ || (backlog_.empty() && table_->changes.empty())) return;
-  const bool applied = scheduler != nullptr && read_table([&](eval::HeapReader& reader) {
-                         apply(backlog_, reader, *scheduler);
-                         apply(table_->changes, reader, *scheduler);
-                       });
-  if (applied) {
-    if (!source_.pending().empty()) scheduler->notify(source_);
-    backlog_ = RowRuns();
-  } else {
-    keep_for_later(step);
-  }
-}
-
-void Feed::keep_for_later(Step& step) {
   if (backlog_.empty()) {
     backlog_xmin_ = step.input_xmin;
     backlog_since_ = step.clock;
   }
   backlog_.insert(backlog_.end(), table_->changes.begin(), table_->changes.end());
+  std::span rest(backlog_);
+  while (scheduler != nullptr && !rest.empty() &&
+         read_table([&](eval::HeapReader& reader) { read_batch(rest, reader); })) {
+    if (!source_.pending().empty()) scheduler->notify(source_);
+    pass_on_full_batch(*scheduler);
+  }
+  if (rest.empty()) {
+    backlog_ = RowRuns();
+    return;
+  }
+  backlog_.erase(backlog_.begin(), backlog_.end() - std::ssize(rest));
   step.hold_back_vacuum(backlog_xmin_);
   step.step_again_soon();
   lost_ = lost_ || backlog_.size() > kMaxRuns ||
           step.clock - backlog_since_ > milliseconds(shared::options.timeout);
 }
 
-void Feed::apply(const RowRuns& runs, eval::HeapReader& reader, engine::Scheduler& scheduler) {
+/// Shortens `runs` by what it has read.
+void Feed::read_batch(std::span<capture::RowRun>& runs, eval::HeapReader& reader) {
   using Cursor = eval::HeapReader::Cursor;
-  for (const capture::RowRun& run : runs) {
+  for (; !runs.empty(); runs = runs.subspan(1)) {
+    capture::RowRun& run = runs.front();
     const bool removes = holds(run.old_block);
     const bool adds = holds(run.new_block);
     if (!removes && !adds) continue;
     note_progress();
-    for (uint32 index = 0; index < run.count; ++index) {
+    for (; run.count > 0; --run.count, ++run.old_offset, ++run.new_offset) {
+      if (has_full_batch()) return;
       engine::Row old_row;
       engine::Row new_row;
-      if (removes) old_row = reader.fetch(Cursor::old_rows, run.old_block, run.old_offset + index);
-      if (adds) new_row = reader.fetch(Cursor::new_rows, run.new_block, run.new_offset + index);
+      if (removes) old_row = reader.fetch(Cursor::old_rows, run.old_block, run.old_offset);
+      if (adds) new_row = reader.fetch(Cursor::new_rows, run.new_block, run.new_offset);
       if (removes && adds && old_row == new_row) continue;
       if (removes) source_.pending().append(old_row, -1);
-      add(new_row, adds ? 1 : 0, scheduler);
+      if (adds) source_.pending().append(new_row, 1);
       ++rows_in_;
     }
   }
@@ -114,7 +117,8 @@ bool Feed::scan_chunk(const Step& step, engine::Scheduler& scheduler) {
     const bool at_end = skips || uint64{frontier} + kChunkBlocks >= blocks_;
     if (!skips) {
       reader.scan(frontier, kChunkBlocks, [&](engine::Row row, ItemPointerData /*place*/) {
-        add(row, unloading_ ? -1 : 1, scheduler);
+        source_.pending().append(row, unloading_ ? -1 : 1);
+        pass_on_full_batch(scheduler);
       });
     }
     frontier = at_end ? InvalidBlockNumber : frontier + kChunkBlocks;
@@ -153,13 +157,17 @@ double Feed::sample_noticed_share() {
   return noticed / std::max(sampled, 1.0);
 }
 
-void Feed::add(engine::Row row, engine::Weight weight, engine::Scheduler& scheduler) {
-  source_.pending().append(row, weight);
-  if (source_.pending().bytes() < kBatchBytes || source_.is_probed) return;
+bool Feed::has_full_batch() const {
+  return source_.pending().bytes() >= kBatchBytes && !source_.is_probed;
+}
+
+void Feed::pass_on_full_batch(engine::Scheduler& scheduler) {
+  if (!has_full_batch()) return;
   note_progress();
   scheduler.notify(source_);
   scheduler.advance();
   eval::Environment::leave();
+  source_.pending().clear();  // A source that has failed takes no rows.
 }
 
 void FedSource::follow(const std::vector<std::shared_ptr<Table>>& heaps, const Step& step) {

@@ -54,9 +54,9 @@ class Feed {
   bool has_its_columns() const;
   template <class Read>
   bool read_table(Read read);
-  void apply(const RowRuns& runs, eval::HeapReader& reader, engine::Scheduler& scheduler);
-  void keep_for_later(Step& step);
-  void add(engine::Row row, engine::Weight weight, engine::Scheduler& scheduler);
+  void read_batch(std::span<capture::RowRun>& runs, eval::HeapReader& reader);
+  bool has_full_batch() const;
+  void pass_on_full_batch(engine::Scheduler& scheduler);
 
   plan::TableSource& source_;
   std::shared_ptr<Table> table_;

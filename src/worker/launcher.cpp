@@ -205,8 +205,7 @@ class Launcher {
     pg::call([&] {
       ereport(LOG,
               errmsg("restarting the live_views workers of database %u", Oid{lane.database->oid}),
-              errdetail("They have made no progress for twice live_views.timeout. As they start, "
-                        "they wait for the transactions that are running."));
+              errdetail("They have made no progress for twice live_views.timeout."));
     });
     if (lane.is_first()) return lane.database->end_processes();
     pg::end_process(lane.pid);

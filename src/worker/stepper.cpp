@@ -43,6 +43,7 @@ TimestampTz Stepper::step(bool wanted) {
             .needed_xmin = xmin};
   step.step_again_by(decoded_at_ + kIdleTick);
   views_.advance(step);
+  tables_.search_for_early_rows(step);
 
   const std::vector<TransactionId> own = own_transactions();
   // Without the slot, what was read as an old row may have been another in its place.
@@ -66,7 +67,7 @@ const SnapshotData& Stepper::begin() {
     SetCurrentStatementStartTimestamp();
     StartTransactionCommand();
   });
-  tables_.forget_ended_writers();
+  look_at_running_transactions();
   return *pg::call([&] {
     PushActiveSnapshot(GetTransactionSnapshot());
     // The lane with the longest steps is the one that can afford to wait for the others.
@@ -76,6 +77,13 @@ const SnapshotData& Stepper::begin() {
     pg::set_transaction_clock(clock_);
     return GetActiveSnapshot();
   });
+}
+
+void Stepper::look_at_running_transactions() {
+  const bool is_first_step = previous_xmin_ == InvalidTransactionId;
+  if (tables_.stop_waiting_for_writers() || is_first_step) uncounted_.add_running();
+  expects_uncounted_ = uncounted_.any();
+  uncounted_.forget_ended();
 }
 
 void Stepper::read_counters() {
@@ -94,9 +102,10 @@ bool Stepper::has_new_commits() const {
 
 /// A commit that the snapshot sees has raised its counters and written its record before that.
 void Stepper::catch_up_with_commits() {
-  if (lane_.is_quiet(tables_.counters()) && clock_ < decoded_at_ + kIdleTick) return;
+  const bool is_quiet = !expects_uncounted_ && lane_.is_quiet(tables_.counters());
+  if (is_quiet && clock_ < decoded_at_ + kIdleTick) return;
   constexpr std::size_t kUnflushed = shared::CounterSet::kUnflushed;
-  if (database_.counters[kUnflushed].begun != lane_.covered[kUnflushed]) {
+  if (expects_uncounted_ || database_.counters[kUnflushed].begun != lane_.covered[kUnflushed]) {
     pg::call([] { XLogFlush(pg::end_of_wal()); });
   }
   capture_.decode_up_to(GetFlushRecPtr(nullptr));
@@ -113,6 +122,7 @@ void Stepper::publish(const Step& step, const SnapshotData& snapshot,
     views_.publish();
     for (const auto [counter, finished] : counts_) lane_.covered[counter] = finished;
     if (newest_prepared_ < oldest_running) lane_.covered_prepared = newest_prepared_;
+    lane_.has_uncounted_commits = uncounted_.any();
     lane_.step = step.number;
     lane_.step_next_xid = next;
     shared::StepRecord& record = lane_.last_step;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "worker/joint_step.hpp"
+#include "worker/uncounted_commits.hpp"
 #include "worker/views.hpp"
 
 namespace live_views::worker {
@@ -26,6 +27,7 @@ class Stepper {
   };
 
   void read_counters();
+  void look_at_running_transactions();
   const SnapshotData& begin();
   void catch_up_with_commits();
   void publish(const Step& step, const SnapshotData& snapshot, std::span<const TransactionId> own);
@@ -37,6 +39,9 @@ class Stepper {
   subscribe::Publisher publisher_;
   Views views_{tables_, publisher_};
   JointStep joint_;
+  UncountedCommits uncounted_;
+  /// Such a commit may be new to this step.
+  bool expects_uncounted_ = true;
 
   /// As they were just before the step's snapshot.
   std::vector<Count> counts_;

@@ -1,8 +1,5 @@
 #include "worker/tables.hpp"
 
-#include "pg/guard.hpp"
-#include "pg/maintenance.hpp"
-
 namespace live_views::worker {
 
 using shared::CounterSet;
@@ -14,43 +11,58 @@ std::shared_ptr<Table> Tables::follow(Oid oid, pg::FileId file, bool is_live_vie
     counters_.add(CounterSet::counter_of(oid));
     lane_.database->counters[CounterSet::counter_of(oid)].watchers |= lane_.bit();
     capture_.watch(file);
-    find_early_writers(table);
+    find_early_writers(*table);
   }
   tables_.emplace(file, table);
   return table;
 }
 
-void Tables::find_early_writers(const std::shared_ptr<Table>& table) {
-  LOCKTAG tag;
-  SET_LOCKTAG_RELATION(tag, MyDatabaseId, table->oid);
-  int count = 0;
-  VirtualTransactionId* holders =
-      pg::call([&] { return GetLockConflicts(&tag, ShareLock, &count); });
-  table->early_writers.assign(holders, holders + count);
-  pfree(holders);
-  std::erase_if(table->early_writers, pg::is_vacuum);
-  if (!table->is_ready()) not_ready_.push_back(table);
+void Tables::find_early_writers(Table& table) {
+  table.early_writers.find(table.oid);
+  if (!table.is_ready()) written_early_.insert(table.file);
 }
 
-void Tables::forget_ended_writers() {
-  std::erase_if(not_ready_, [](const std::weak_ptr<Table>& entry) {
-    const std::shared_ptr<Table> table = entry.lock();
-    if (!table) return true;
-    std::erase_if(table->early_writers, [](VirtualTransactionId writer) {
-      return pg::call([&] { return VirtualXactLock(writer, false); });
-    });
-    return table->is_ready();
+bool Tables::stop_waiting_for_writers() {
+  bool leaves_some = false;
+  std::erase_if(written_early_, [&](pg::FileId file) {
+    EarlyWriters& writers = tables_.at(file)->early_writers;
+    leaves_some = writers.stop_waiting() || leaves_some;
+    return !writers.are_awaited() && !writers.has_rows();
   });
+  return leaves_some;
 }
 
 void Tables::take_changes(const SnapshotData& snapshot) {
   capture_.take(snapshot, [&](const capture::RowRun& run) {
     if (RowRuns* changes = changes_of(run.file)) capture::append_run(*changes, run);
   });
-  for (const pg::FileId file : capture_.take_overflows()) {
-    if (changes_of(file) == nullptr) continue;
-    tables_.at(file)->lost = true;
-    find_early_writers(tables_.at(file));
+  for (const pg::FileId file : written_early_) {
+    const capture::Backlog early = tables_.at(file)->early_writers.take_ended(snapshot);
+    if (!early.overflows.empty()) lose_changes(file);
+    if (early.runs.empty()) continue;
+    RowRuns& changes = *changes_of(file);
+    changes.insert(changes.end(), early.runs.begin(), early.runs.end());
+    remove_duplicates(changes);
+  }
+  for (const pg::FileId file : capture_.take_overflows()) lose_changes(file);
+}
+
+/// Some of the changes may be those of transactions that have not ended yet.
+void Tables::lose_changes(pg::FileId file) {
+  if (changes_of(file) == nullptr) return;
+  tables_.at(file)->lost = true;
+  find_early_writers(*tables_.at(file));
+}
+
+void Tables::search_for_early_rows(Step& step) {
+  for (const pg::FileId file : written_early_) {
+    Table& table = *tables_.at(file);
+    if (table.is_ready()) continue;
+    bool is_free = true;
+    do {
+      is_free = table.early_writers.search(table.oid, file);
+    } while (is_free && !table.early_writers.is_searched() && step.has_time_left());
+    step.step_again_by(step.clock + milliseconds(is_free ? 0 : 10));
   }
 }
 
@@ -80,6 +92,7 @@ void Tables::release_unused() {
       needed.add(CounterSet::counter_of(table.oid));
     } else {
       capture_.unwatch(table.file);
+      written_early_.erase(table.file);
     }
     return !used;
   });

@@ -2,9 +2,11 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <memory>
+#include <set>
 
 #include "shared/state.hpp"
-#include "worker/capture_link.hpp"
+#include "worker/early_writers.hpp"
+#include "worker/step.hpp"
 
 namespace live_views::worker {
 
@@ -19,11 +21,10 @@ struct Table {
   RowRuns changes{};
   /// In this step only: some changes were dropped.
   bool lost = false;
-  /// Transactions that may have written it before it was followed. Only a snapshot that is taken
-  /// after they have ended can start a load.
-  std::vector<VirtualTransactionId> early_writers{};
+  EarlyWriters early_writers{};
 
-  bool is_ready() const { return early_writers.empty(); }
+  /// The step's snapshot can start a load: all changes that it does not see will come.
+  bool is_ready() const { return !early_writers.are_awaited(); }
   bool has_changed() const { return lost || !changes.empty(); }
 };
 
@@ -35,9 +36,11 @@ class Tables {
   std::shared_ptr<Table> follow(Oid oid, pg::FileId file, bool is_live_view);
   const shared::CounterSet& counters() const { return counters_; }
 
-  /// Comes before the step's snapshot.
-  void forget_ended_writers();
+  /// Comes before the step's snapshot. Returns true if a table is now ready despite early writers.
+  bool stop_waiting_for_writers();
   void take_changes(const SnapshotData& snapshot);
+  /// Goes on with the searches for early writers' rows, for as long as the step has time.
+  void search_for_early_rows(Step& step);
   /// Where to put changes of this step. Null if no view reads that file.
   RowRuns* changes_of(pg::FileId file);
   const std::vector<Table*>& changed() const { return changed_; }
@@ -46,13 +49,15 @@ class Tables {
   void release_unused();
 
  private:
-  void find_early_writers(const std::shared_ptr<Table>& table);
+  void find_early_writers(Table& table);
+  void lose_changes(pg::FileId file);
 
   shared::Lane& lane_;
   CaptureLink& capture_;
   boost::unordered_flat_map<pg::FileId, std::shared_ptr<Table>> tables_;
   std::vector<Table*> changed_;
-  std::vector<std::weak_ptr<Table>> not_ready_;
+  /// Those that wait for early writers, or hold rows of some.
+  std::set<pg::FileId> written_early_;
   shared::CounterSet counters_ = shared::CounterSet::common();
 };
 

@@ -148,7 +148,8 @@ std::optional<shared::Phase> View::advance_dataflow(Step& step) {
   if (stored_->is_read()) return std::nullopt;
   if (in_doubt_) return Phase::loading;
 
-  const auto error = pg::try_in_subtransaction([&] {
+  const auto error = with_short_locks([&] {
+    lock_for_reading(oid_);
     lock_unchanged_view(oid_, AccessShareLock);
     do {
       stored_->read_chunk(dataflow_->unwritten());

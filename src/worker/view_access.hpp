@@ -6,26 +6,11 @@
 #include <utility>
 
 #include "catalog/saved_settings.hpp"
-#include "pg/guard.hpp"
 #include "pg/list.hpp"
+#include "pg/subtransaction.hpp"
 #include "worker/catalog_changes.hpp"
 
 namespace live_views::worker {
-
-/// Also locks the TOAST table and its index, which can be locked while the table is not. May raise.
-inline bool try_lock_with_toast(Oid oid, LOCKMODE mode) {
-  if (!ConditionalLockRelationOid(oid, mode)) return false;
-  Relation relation = try_relation_open(oid, NoLock);
-  if (relation == nullptr) return true;
-  const Oid toast = relation->rd_rel->reltoastrelid;
-  const bool is_toast = relation->rd_rel->relkind == RELKIND_TOASTVALUE;
-  const List* indexes = is_toast ? RelationGetIndexList(relation) : NIL;
-  relation_close(relation, NoLock);
-  for (const Oid index : pg::Each<Oid>(indexes)) {
-    if (!ConditionalLockRelationOid(index, mode)) return false;
-  }
-  return !OidIsValid(toast) || try_lock_with_toast(toast, mode);
-}
 
 /// For work that can be repeated: locks that the server takes on the way fail almost at once too.
 class ShortLockWaits {
@@ -39,10 +24,31 @@ class ShortLockWaits {
   int outer_ = std::exchange(LockTimeout, 2);
 };
 
+/// Runs `body`, which writes nothing, in a subtransaction whose end releases all its locks.
+template <class Body>
+std::optional<pg::Error> with_short_locks(Body&& body) {
+  return pg::try_in_subtransaction(body, pg::Ending::roll_back);
+}
+
 inline void lock_at_once(Oid relation, LOCKMODE mode) {
-  if (!pg::call([&] { return try_lock_with_toast(relation, mode); })) {
+  if (!pg::call([&] { return ConditionalLockRelationOid(relation, mode); })) {
     throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "a relation of the view is locked");
   }
+}
+
+/// Also locks the TOAST table and its index, which can be locked while the table is not.
+inline void lock_for_reading(Oid oid) {
+  lock_at_once(oid, AccessShareLock);
+  const List* parts = pg::call([&] {
+    Relation relation = try_relation_open(oid, NoLock);
+    if (relation == nullptr) return NIL;
+    const Oid toast = relation->rd_rel->reltoastrelid;
+    List* found = OidIsValid(toast) ? list_make1_oid(toast) : NIL;
+    if (relation->rd_rel->relkind == RELKIND_TOASTVALUE) found = RelationGetIndexList(relation);
+    relation_close(relation, NoLock);
+    return found;
+  });
+  for (const Oid part : pg::Each<Oid>(parts)) lock_for_reading(part);
 }
 
 /// A lock brings the news of whoever held it last, such as a REFRESH.

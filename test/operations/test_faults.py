@@ -96,24 +96,13 @@ def test_a_long_transaction_delays_no_view(db):
     assert_maintained(db, ["late", "revenue"])
 
 
-def test_reads_are_right_while_an_old_transaction_delays_the_first_view(db):
-    db.execute("CREATE TABLE t (n int)")
-    slow = db.session()
-    slow.execute("BEGIN; INSERT INTO t VALUES (1)")
-    db.execute("CREATE LIVE VIEW v AS SELECT sum(n) FROM t")
-    db.execute("INSERT INTO t VALUES (10)")
-    assert db.value("TABLE v") == 10
-    slow.execute("COMMIT")
-    assert_right(db, ["v"])
-
-
 def test_decoding_waits_at_the_start_of_a_wal_segment(private_db):
     db = private_db({"wal_writer_delay": "10s"})
     db.execute("CREATE TABLE t (n int)")
     slow = db.session()
     slow.execute("BEGIN; SET LOCAL synchronous_commit = off; INSERT INTO t VALUES (1)")
     db.execute("CREATE LIVE VIEW v AS TABLE t")
-    wait_until(lambda: db.rows("SELECT FROM pg_locks WHERE NOT granted"), "the slot to wait")
+    db.wait("v")
     slow.execute("SELECT pg_switch_wal(); COMMIT")
     assert_right(db, ["v"])
 
@@ -126,10 +115,7 @@ def test_prepared_transactions(private_db, restart):
         if restart:
             db.server.restart()
             db.reconnect()
-            db.execute("SET live_views.max_read_wait = '50ms'")
-            assert_reads_right(db)
-        else:
-            assert_right(db)
+        assert_right(db)
         db.execute(f"{ending} PREPARED 'p'")
         assert_maintained(db)
 
