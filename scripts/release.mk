@@ -4,7 +4,8 @@ RELEASE = live_views-$(EXTENSION_VERSION)
 CONDA_VERSIONS = 16 17 18
 pg_config_of = $$(scripts/install-postgresql $(1))
 
-.PHONY: dist deb test-all test-newest test-slow test-checked test-packages test-update soak
+.PHONY: dist deb test-all test-newest test-slow test-sanitized test-checked test-packages \
+	test-update soak
 
 dist:
 	@mkdir -p build
@@ -29,17 +30,26 @@ test-newest:
 test-slow:
 	$(MAKE) test-python PYTEST_OPTIONS='-m slow'
 
-# The extension under AddressSanitizer and UBSan, on a server with assertions. Any report ends its
-# process. The server frees nothing when it exits, so leaks cannot be told from that.
+# The extension under AddressSanitizer and UBSan. Any report ends its process, and fails the test
+# that reads the server's log. The server frees nothing when it exits, so leaks cannot be told from that.
 SANITIZE = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZED = UNITS=folders EXTRA_CXXFLAGS='-O0 -g1 -D_GLIBCXX_ASSERTIONS $(SANITIZE)' \
+	SHLIB_LINK='-lstdc++ $(SANITIZE)'
+test-sanitized test-checked: export ASAN_OPTIONS = \
+	detect_leaks=0:abort_on_error=1:verify_asan_link_order=0
+test-sanitized test-checked: export UBSAN_OPTIONS = print_stacktrace=1:abort_on_error=1
+test-sanitized test-checked: export SERVER_PRELOAD = \
+	$(foreach library,libasan.so libstdc++.so,$(shell g++ -print-file-name=$(library)))
+
+# The SQL tests and test/cases on the packaged server, which is quick enough for CI.
+test-sanitized:
+	$(MAKE) test-sql test-python $(SANITIZED) OBJ_DIR=$(OBJ_DIR)-sanitized \
+		PYTEST_OPTIONS='$(or $(PYTEST_OPTIONS),-k test_cases.py)'
+
+# All tests, on a server that is built with assertions and so also checks its memory contexts.
 CHECKED ?= test-sql test-python
-test-checked: export ASAN_OPTIONS = detect_leaks=0:abort_on_error=1:verify_asan_link_order=0
-test-checked: export UBSAN_OPTIONS = print_stacktrace=1:abort_on_error=1
-test-checked: export SERVER_PRELOAD = $(foreach library,libasan.so libstdc++.so,$(shell \
-	g++ -print-file-name=$(library)))
 test-checked:
-	$(MAKE) $(CHECKED) PG_CONFIG=$(call pg_config_of,asserts) OBJ_DIR=build/checked UNITS=folders \
-		EXTRA_CXXFLAGS='-O0 -g1 -D_GLIBCXX_ASSERTIONS $(SANITIZE)' SHLIB_LINK='-lstdc++ $(SANITIZE)'
+	$(MAKE) $(CHECKED) $(SANITIZED) OBJ_DIR=build/checked PG_CONFIG=$(call pg_config_of,asserts)
 
 test-packages: packages-test dist deb
 	$(RUN_PYTHON) test/packages.py build/$(RELEASE).zip build/postgresql-*_$(EXTENSION_VERSION)_*.deb
