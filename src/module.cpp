@@ -1,3 +1,4 @@
+#include "catalog/heap_rows.hpp"
 #include "catalog/saved_settings.hpp"
 #include "command/hooks.hpp"
 #include "command/keyword.hpp"
@@ -30,8 +31,10 @@ void _PG_init() {
   shared::install_vouchers();
   shared::install_commit_callbacks();
   catalog::install_label_provider();
-  plan::install_hooks();
-  read::install_hooks();
+  catalog::install_own_planner_hooks([] {
+    plan::install_hooks();
+    read::install_hooks();
+  });
   command::install_hooks();
   if (shared::options.keyword) command::install_keyword();
   if (!IsBinaryUpgrade) worker::register_launcher();

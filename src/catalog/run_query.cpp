@@ -7,10 +7,9 @@ namespace live_views::catalog {
 
 void run_query(const Inputs& inputs, Query* query, DestReceiver* receiver, int cursor_options) {
   with_table_guard(inputs.relations, [&] {
-    const char* source = "<query of a live view>";
-    PlannedStmt* plan = pg_plan_query(query, source, cursor_options, nullptr);
-    QueryDesc* run = CreateQueryDesc(plan, source, GetActiveSnapshot(), InvalidSnapshot, receiver,
-                                     nullptr, nullptr, 0);
+    PlannedStmt* plan = pg_plan_query(query, kQueryText, cursor_options, nullptr);
+    QueryDesc* run = CreateQueryDesc(plan, kQueryText, GetActiveSnapshot(), InvalidSnapshot,
+                                     receiver, nullptr, nullptr, 0);
     ExecutorStart(run, 0);
     pg::run_to_completion(run);
     ExecutorFinish(run);

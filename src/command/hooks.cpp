@@ -11,12 +11,18 @@
 #include "read/snapshot_marks.hpp"
 #include "shared/own_writes.hpp"
 
+extern "C" {
+#include "catalog/objectaccess.h"
+#include "catalog/pg_largeobject.h"
+}
+
 namespace live_views::command {
 namespace {
 
 using shared::DdlScope;
 
 ProcessUtility_hook_type next_utility = nullptr;
+object_access_hook_type next_object_access = nullptr;
 
 /// Roles are shared by all databases, and their rights decide what a view may read.
 DdlScope scope_of(Node* tree) {
@@ -109,8 +115,26 @@ void process_utility(PlannedStmt* statement, const char* source, bool read_only_
   if (!reads_nothing) read::mark_transaction_snapshot_used();
 }
 
+/// Sees what is done without a command.
+void note_object_access(ObjectAccessType access, Oid catalog, Oid object, int column,
+                        void* argument) {
+  if (next_object_access != nullptr) next_object_access(access, catalog, object, column, argument);
+  // A call by the fast path, as for a large object, reads without the executor.
+  if (access == OAT_FUNCTION_EXECUTE && debug_query_string == nullptr &&
+      MyBackendType == B_BACKEND && ActiveSnapshotSet()) {
+    read::mark_used(GetActiveSnapshot());
+  }
+  // Extensions' functions add partitions to a table, or move its rows elsewhere.
+  if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) && catalog != LargeObjectRelationId) {
+    shared::end_ddl(shared::begin_ddl(DdlScope::database));
+  }
+}
+
 }  // namespace
 
-void install_hooks() { next_utility = std::exchange(ProcessUtility_hook, process_utility); }
+void install_hooks() {
+  next_utility = std::exchange(ProcessUtility_hook, process_utility);
+  next_object_access = std::exchange(object_access_hook, note_object_access);
+}
 
 }  // namespace live_views::command

@@ -77,15 +77,12 @@ void check_columns_are_kept(TupleDesc before, TupleDesc after) {
   }
 }
 
-void alter(Oid view, List* commands) {
+AlterTableStmt* alter_statement(Oid view, List* commands) {
   AlterTableStmt* statement = makeNode(AlterTableStmt);
   statement->relation = catalog::qualified_name(view);
   statement->objtype = OBJECT_MATVIEW;
   statement->cmds = commands;
-  EventTriggerAlterTableStart(pg::as_node(statement));
-  AlterTableInternal(view, commands, false);
-  EventTriggerAlterTableEnd();
-  CommandCounterIncrement();
+  return statement;
 }
 
 AlterTableCmd* alteration(AlterTableType type, void* definition) {
@@ -127,7 +124,11 @@ void add_columns(Oid view, int existing, TupleDesc all, const char* source) {
   pg::refresh_materialized_view(empty, source);
   CommandCounterIncrement();
   set_kind(view, RELKIND_RELATION);
-  alter(view, commands);
+  // A command that contains this one, such as CREATE EXTENSION, may be collecting its parts.
+  EventTriggerAlterTableStart(pg::as_node(alter_statement(view, commands)));
+  AlterTableInternal(view, commands, false);
+  EventTriggerAlterTableEnd();
+  CommandCounterIncrement();
   set_kind(view, RELKIND_MATVIEW);
 }
 
@@ -151,7 +152,6 @@ struct Replacement {
     add_columns(view, existing, columns, source);
     StoreViewQuery(view, query, true);
     CommandCounterIncrement();
-    if (into->options != NIL) alter(view, list_make1(alteration(AT_SetRelOptions, into->options)));
     const bool paused = catalog::is_paused(view);
     admit(view, true);
     refuse_dependency_loop(view);
@@ -159,27 +159,6 @@ struct Replacement {
     fill(view, source);
   }
 };
-
-/// The server fires them only for the commands that it runs itself.
-void run_with_event_triggers(Node* command, Replacement replacement) {
-  const bool began = EventTriggerBeginCompleteQuery();
-  PG_TRY();
-  {
-    EventTriggerDDLCommandStart(command);
-    EventTriggerInhibitCommandCollection();
-    subscribe::log_rewrite(
-        replacement.view, [](void* self) { static_cast<Replacement*>(self)->run(); }, &replacement);
-    EventTriggerUndoInhibitCommandCollection();
-    EventTriggerCollectSimpleCommand({RelationRelationId, replacement.view, 0},
-                                     InvalidObjectAddress, command);
-    EventTriggerDDLCommandEnd(command);
-  }
-  PG_FINALLY();
-  {
-    if (began) EventTriggerEndCompleteQuery();
-  }
-  PG_END_TRY();
-}
 
 }  // namespace
 
@@ -197,8 +176,13 @@ void create_view(const Utility& utility) {
   if (!OidIsValid(view)) return create_live_view(utility, create);
   catalog::require_live_view(view);
   const int settings_level = apply_own_options(&create->into->options);
-  run_with_event_triggers(pg::as_node(create), {view, create->into, utility.source});
+  Replacement replacement{view, create->into, utility.source};
+  subscribe::log_rewrite(
+      view, [](void* self) { static_cast<Replacement*>(self)->run(); }, &replacement);
   AtEOXact_GUC(true, settings_level);
+  // Event triggers and other extensions' hooks learn only of commands that the server runs.
+  List* set_options = list_make1(alteration(AT_SetRelOptions, create->into->options));
+  utility.with_tree(alter_statement(view, set_options)).run();
 }
 
 }  // namespace live_views::command

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <csignal>
+#include <utility>
 
 extern "C" {
 #include "access/xlog_internal.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
 #include "commands/matview.h"
 #include "replication/slot.h"
 #include "replication/walsender.h"
@@ -22,6 +24,16 @@ void declare_keys_unchanged(const ResultRelInfo& target) {
     IndexInfo& info = *target.ri_IndexRelationInfo[index];
     info.ii_CheckedUnchanged = info.ii_IndexUnchanged = true;
   }
+}
+
+template <class Check>
+void without_permission_hooks(Check check) {
+  const ExecutorCheckPerms_hook_type hooks = std::exchange(ExecutorCheckPerms_hook, nullptr);
+  PG_TRY();
+  { check(); }
+  PG_FINALLY();
+  { ExecutorCheckPerms_hook = hooks; }
+  PG_END_TRY();
 }
 
 }  // namespace
@@ -52,11 +64,11 @@ bool may_execute(Oid function) {
 }
 
 void check_permissions(Query* query) {
-  ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+  without_permission_hooks([&] { ExecCheckPermissions(query->rtable, query->rteperminfos, true); });
 }
 
 void check_permissions(PlannedStmt* plan) {
-  ExecCheckPermissions(plan->rtable, plan->permInfos, true);
+  without_permission_hooks([&] { ExecCheckPermissions(plan->rtable, plan->permInfos, true); });
 }
 
 IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlot* row) {
@@ -94,9 +106,13 @@ bool may_execute(Oid function) {
   return pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
 }
 
-void check_permissions(Query* query) { ExecCheckRTPerms(query->rtable, true); }
+void check_permissions(Query* query) {
+  without_permission_hooks([&] { ExecCheckRTPerms(query->rtable, true); });
+}
 
-void check_permissions(PlannedStmt* plan) { ExecCheckRTPerms(plan->rtable, true); }
+void check_permissions(PlannedStmt* plan) {
+  without_permission_hooks([&] { ExecCheckRTPerms(plan->rtable, true); });
+}
 
 IndexUpdate update_row(Relation relation, ItemPointer old_version, TupleTableSlot* row) {
   bool update_indexes = false;
@@ -111,6 +127,30 @@ void insert_index_entries(ResultRelInfo* target, TupleTableSlot* row, EState* st
 }
 
 #endif
+
+void ask_permission_hooks(const PlannedStmt& plan, const char* source) {
+  if (ExecutorCheckPerms_hook == nullptr) return;
+  PlannedStmt* empty = makeNode(PlannedStmt);
+  *empty = plan;
+  empty->planTree = &makeNode(Result)->plan;
+  empty->subplans = NIL;
+#if PG_VERSION_NUM >= 180000
+  empty->partPruneInfos = NIL;
+#endif
+  QueryDesc* query = CreateQueryDesc(empty, source, GetActiveSnapshot(), InvalidSnapshot,
+                                     None_Receiver, nullptr, nullptr, 0);
+  ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
+  ExecutorEnd(query);
+  FreeQueryDesc(query);
+}
+
+bool may_use_schema(Oid schema) {
+#if PG_VERSION_NUM >= 160000
+  return object_aclcheck(NamespaceRelationId, schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK;
+#else
+  return pg_namespace_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK;
+#endif
+}
 
 bool may_select(Oid relation) {
   bool dropped = false;

@@ -31,9 +31,13 @@ uint32 wait_event(WaitEvent event);
 bool owns_relation(Oid relation);
 bool owns_database(Oid database);
 bool may_execute(Oid function);
+bool may_use_schema(Oid schema);
 bool may_select(Oid relation);
+/// The server's own checks. Other extensions' hooks expect a statement that is starting.
 void check_permissions(Query* query);
 void check_permissions(PlannedStmt* plan);
+/// Gives those hooks one: the plan's tables without its nodes, started as EXPLAIN would.
+void ask_permission_hooks(const PlannedStmt& plan, const char* source);
 
 void run_to_completion(QueryDesc* query);
 /// Returns the number of rows.

@@ -2,8 +2,12 @@
 
 #include <array>
 
+#include "catalog/run_query.hpp"
+#include "eval/not_incremental.hpp"
+#include "pg/compat.hpp"
 #include "pg/guard.hpp"
 #include "pg/list.hpp"
+#include "pg/outermost_hook.hpp"
 #include "plan/compile.hpp"
 
 extern "C" {
@@ -16,8 +20,8 @@ extern "C" {
 namespace live_views::plan {
 namespace {
 
-/// Names that a version does not know are skipped.
-constexpr std::array<std::pair<const char*, const char*>, 18> kSettings{{
+/// Names that this server does not know are skipped.
+constexpr std::array<std::pair<const char*, const char*>, 20> kSettings{{
     {"constraint_exclusion", "off"},
     {"enable_incremental_sort", "off"},
     {"enable_memoize", "off"},
@@ -37,6 +41,9 @@ constexpr std::array<std::pair<const char*, const char*>, 18> kSettings{{
     {"geqo_seed", "0"},
     // Nothing spills here, so the cost of spilling must not bend the join order.
     {"work_mem", "1GB"},
+    // A hypertable is then planned as the parent of its chunks.
+    {"timescaledb.enable_chunkwise_aggregation", "off"},
+    {"timescaledb.enable_optimizations", "off"},
 }};
 
 /// Passed as the parameters of our query. That tells it from one that is planned meanwhile, to run
@@ -44,17 +51,15 @@ constexpr std::array<std::pair<const char*, const char*>, 18> kSettings{{
 ParamListInfoData own_query_mark;
 /// What the hooks learn of our query.
 ServerPlan planned;
-
-get_relation_info_hook_type next_relation_info_hook = nullptr;
-set_rel_pathlist_hook_type next_scan_paths_hook = nullptr;
-set_join_pathlist_hook_type next_join_paths_hook = nullptr;
-create_upper_paths_hook_type next_upper_paths_hook = nullptr;
+bool was_steered = false;
+bool has_others_paths = false;
 
 bool is_ours(const PlannerInfo* root) { return root->glob->boundParams == &own_query_mark; }
 
 /// Indexes still improve estimates, but offer no path and prove nothing: they can be dropped.
-void hide_indexes(PlannerInfo* root, Oid table, bool is_parent, RelOptInfo* relation) {
-  if (next_relation_info_hook != nullptr) next_relation_info_hook(root, table, is_parent, relation);
+void hide_indexes(get_relation_info_hook_type next, PlannerInfo* root, Oid table, bool is_parent,
+                  RelOptInfo* relation) {
+  next(root, table, is_parent, relation);
   if (!is_ours(root)) return;
   for (IndexOptInfo* index : pg::Each<IndexOptInfo>(relation->indexlist)) {
     index->amhasgettuple = false;
@@ -79,9 +84,20 @@ void forget_order(const RelOptInfo* relation) {
   }
 }
 
-void after_scan_paths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* range) {
-  if (next_scan_paths_hook != nullptr) next_scan_paths_hook(root, relation, index, range);
-  if (!is_ours(root)) return;
+/// Runs the other extensions' hooks, and returns whether the query is ours. A path of theirs may
+/// look like one of the server's, and yet break what our settings ensure.
+template <class Hooks>
+bool ask_others(const PlannerInfo* root, const RelOptInfo* relation, Hooks hooks) {
+  const List* before = is_ours(root) ? list_copy(relation->pathlist) : NIL;
+  hooks();
+  if (!is_ours(root)) return false;
+  has_others_paths |= list_difference_ptr(relation->pathlist, before) != NIL;
+  return true;
+}
+
+void after_scan_paths(set_rel_pathlist_hook_type next, PlannerInfo* root, RelOptInfo* relation,
+                      Index index, RangeTblEntry* range) {
+  if (!ask_others(root, relation, [&] { next(root, relation, index, range); })) return;
   // A foreign table is polled by itself, so that the rest of the view stays incremental. A poll
   // has the owner's user mapping, and so will not do under another role's view.
   const bool is_read_by_owner = !OidIsValid(relation->userid) || relation->userid == GetUserId();
@@ -95,18 +111,19 @@ void after_scan_paths(PlannerInfo* root, RelOptInfo* relation, Index index, Rang
   forget_order(relation);
 }
 
-void after_join_paths(PlannerInfo* root, RelOptInfo* relation, RelOptInfo* outer, RelOptInfo* inner,
-                      JoinType type, JoinPathExtraData* extra) {
-  if (next_join_paths_hook != nullptr) {
-    next_join_paths_hook(root, relation, outer, inner, type, extra);
+void after_join_paths(set_join_pathlist_hook_type next, PlannerInfo* root, RelOptInfo* relation,
+                      RelOptInfo* outer, RelOptInfo* inner, JoinType type,
+                      JoinPathExtraData* extra) {
+  if (ask_others(root, relation, [&] { next(root, relation, outer, inner, type, extra); })) {
+    forget_order(relation);
   }
-  if (is_ours(root)) forget_order(relation);
 }
 
-void after_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input,
-                       RelOptInfo* output, void* extra) {
-  if (next_upper_paths_hook != nullptr) next_upper_paths_hook(root, stage, input, output, extra);
-  if (!is_ours(root)) return;
+void after_upper_paths(create_upper_paths_hook_type next, PlannerInfo* root,
+                       UpperRelationKind stage, RelOptInfo* input, RelOptInfo* output,
+                       void* extra) {
+  if (!ask_others(root, output, [&] { next(root, stage, input, output, extra); })) return;
+  was_steered = true;
   if (stage == UPPERREL_SETOP || stage == UPPERREL_GROUP_AGG || stage == UPPERREL_WINDOW) {
     forget_order(output);
   }
@@ -123,24 +140,29 @@ void after_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* i
 }  // namespace
 
 ServerPlan make_server_plan(Query* query) {
-  return pg::call([&] {
+  pg::call([&] {
     const int level = NewGUCNestLevel();
     for (const auto& [name, value] : kSettings) {
       if (GetConfigOption(name, true, false) == nullptr) continue;
       set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
     }
     planned = {};
-    planned.statement = standard_planner(query, "", 0, &own_query_mark);
+    was_steered = has_others_paths = false;
+    install_hooks();
+    planned.statement = pg_plan_query(query, catalog::kQueryText, 0, &own_query_mark);
     AtEOXact_GUC(true, level);
-    return planned;
+    pg::ask_permission_hooks(*planned.statement, catalog::kQueryText);
   });
+  if (!was_steered || has_others_paths)
+    throw eval::NotIncremental("a plan that another extension has made");
+  return planned;
 }
 
 void install_hooks() {
-  next_relation_info_hook = std::exchange(get_relation_info_hook, hide_indexes);
-  next_scan_paths_hook = std::exchange(set_rel_pathlist_hook, after_scan_paths);
-  next_join_paths_hook = std::exchange(set_join_pathlist_hook, after_join_paths);
-  next_upper_paths_hook = std::exchange(create_upper_paths_hook, after_upper_paths);
+  pg::OutermostHook<get_relation_info_hook, hide_indexes, pg::kNoHook>::install();
+  pg::OutermostHook<set_rel_pathlist_hook, after_scan_paths, pg::kNoHook>::install();
+  pg::OutermostHook<set_join_pathlist_hook, after_join_paths, pg::kNoHook>::install();
+  pg::OutermostHook<create_upper_paths_hook, after_upper_paths, pg::kNoHook>::install();
 }
 
 }  // namespace live_views::plan

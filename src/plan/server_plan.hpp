@@ -19,7 +19,7 @@ struct ServerPlan {
   }
 };
 
-/// Throws `pg::Error`.
+/// Throws `pg::Error` or `eval::NotIncremental`.
 ServerPlan make_server_plan(Query* query);
 
 }  // namespace live_views::plan

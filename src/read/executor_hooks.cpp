@@ -1,5 +1,8 @@
 // Plans are cached, so how a statement reads a live view is decided as its execution starts. If the
 // stored rows will not do, it is planned again, from a copy of the query that its plan carries.
+//
+// These hooks stay outermost. Other extensions' hooks then plan the copy as they would a new query,
+// add no way to read rows that are stale, and see only the plan and the snapshot that are used.
 
 #include <utility>
 
@@ -10,6 +13,7 @@
 #include "catalog/table_guard.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
+#include "pg/outermost_hook.hpp"
 #include "read/freshness.hpp"
 #include "read/query_scan.hpp"
 #include "read/snapshot_marks.hpp"
@@ -19,18 +23,16 @@ extern "C" {
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
+#include "parser/analyze.h"
 }
 
 namespace live_views::read {
 namespace {
 
-planner_hook_type next_planner = nullptr;
-get_relation_info_hook_type next_relation_info = nullptr;
-set_rel_pathlist_hook_type next_pathlist = nullptr;
-ExecutorStart_hook_type next_executor_start = nullptr;
+post_parse_analyze_hook_type next_post_parse = nullptr;
 
 bool reads_stored_rows = false;
-/// The views whose queries are to be run, in the query that is being planned.
+/// The views whose queries are to be run, in all that is planned for a statement.
 const List* computed_now = NIL;
 
 /// The planner may inline a function that reads a live view.
@@ -54,22 +56,11 @@ struct LiveViewFinder {
   }
 };
 
-PlannedStmt* plan_with_views(const List* computed, Query* query, const char* source, int options,
-                             ParamListInfo parameters) {
-  const planner_hook_type plan = next_planner == nullptr ? standard_planner : next_planner;
-  if (computed == NIL && computed_now == NIL) return plan(query, source, options, parameters);
-  const List* outer = std::exchange(computed_now, computed);
-  PlannedStmt* volatile planned = nullptr;
-  PG_TRY();
-  { planned = plan(query, source, options, parameters); }
-  PG_FINALLY();
-  { computed_now = outer; }
-  PG_END_TRY();
-  return planned;
-}
+void wrap_other_hooks();
 
 /// The copy goes into a field that a relation's entry does not use, of the first live view.
-PlannedStmt* plan_query(Query* query, const char* source, int options, ParamListInfo parameters) {
+PlannedStmt* plan_query(planner_hook_type next, Query* query, const char* source, int options,
+                        ParamListInfo parameters) {
   // Before version 17, a refresh keeps the caller's path. Set here, it spares the event triggers,
   // and the server undoes it with the refresh's other settings.
   if (source != nullptr && source == current_refresh.source) {
@@ -77,7 +68,7 @@ PlannedStmt* plan_query(Query* query, const char* source, int options, ParamList
   }
   const bool may_read_view = !reads_stored_rows && LiveViewFinder()(pg::as_node(query));
   Query* copy = may_read_view ? pg::copy_node(query) : nullptr;
-  PlannedStmt* plan = plan_with_views(NIL, query, source, options, parameters);
+  PlannedStmt* plan = next(query, source, options, parameters);
   if (copy == nullptr) return plan;
   for (auto* entry : pg::Each<RangeTblEntry>(plan->rtable)) {
     if (!catalog::reads_live_view(entry)) continue;
@@ -88,13 +79,15 @@ PlannedStmt* plan_query(Query* query, const char* source, int options, ParamList
 }
 
 /// A unique index says nothing of rows that could not be stored.
-void hide_indexes(PlannerInfo* planner, Oid oid, bool is_parent, RelOptInfo* relation) {
-  if (next_relation_info != nullptr) next_relation_info(planner, oid, is_parent, relation);
+void hide_indexes(get_relation_info_hook_type next, PlannerInfo* planner, Oid oid, bool is_parent,
+                  RelOptInfo* relation) {
+  next(planner, oid, is_parent, relation);
   if (list_member_oid(computed_now, oid)) relation->indexlist = NIL;
 }
 
-void replace_paths(PlannerInfo* planner, RelOptInfo* relation, Index index, RangeTblEntry* entry) {
-  if (next_pathlist != nullptr) next_pathlist(planner, relation, index, entry);
+void replace_paths(set_rel_pathlist_hook_type next, PlannerInfo* planner, RelOptInfo* relation,
+                   Index index, RangeTblEntry* entry) {
+  next(planner, relation, index, entry);
   if (entry->rtekind == RTE_RELATION && list_member_oid(computed_now, entry->relid) &&
       !IS_DUMMY_REL(relation)) {
     if (entry->tablesample != nullptr) {
@@ -134,16 +127,23 @@ MemoryContext plan_again(QueryDesc& query, const Query* copy, const List* comput
       AllocSetContextCreate(CurrentMemoryContext, "live_views plan", ALLOCSET_START_SMALL_SIZES);
   const MemoryContext caller = MemoryContextSwitchTo(memory);
   const int options = (flags & EXEC_FLAG_BACKWARD) != 0 ? CURSOR_OPT_SCROLL : 0;
-  query.plannedstmt =
-      plan_with_views(computed, pg::copy_node(copy), query.sourceText, options, query.params);
+  wrap_other_hooks();
+  const List* outer = std::exchange(computed_now, computed);
+  PG_TRY();
+  {
+    query.plannedstmt = pg_plan_query(pg::copy_node(copy), query.sourceText, options, query.params);
+  }
+  PG_FINALLY();
+  { computed_now = outer; }
+  PG_END_TRY();
   MemoryContextSwitchTo(caller);
   return memory;
 }
 
-void start_executor(QueryDesc* query, int flags) {
-  catalog::check_table_guard(*query->plannedstmt);
+void start_executor(ExecutorStart_hook_type next, QueryDesc* query, int flags) {
   MemoryContext new_plan = nullptr;
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) == 0) {
+    catalog::check_table_guard(*query->plannedstmt);
     const Query* copy = find_copy(*query->plannedstmt);
     if (copy == nullptr || shared::options.max_staleness < 0) {
       mark_used(query->snapshot);
@@ -151,17 +151,28 @@ void start_executor(QueryDesc* query, int flags) {
       new_plan = plan_again(*query, copy, computed, flags);
     }
   }
-  (next_executor_start == nullptr ? standard_ExecutorStart : next_executor_start)(query, flags);
+  next(query, flags);
   if (new_plan != nullptr) MemoryContextSetParent(new_plan, query->estate->es_query_cxt);
+}
+
+void wrap_other_hooks() {
+  pg::OutermostHook<planner_hook, plan_query, standard_planner>::install();
+  pg::OutermostHook<get_relation_info_hook, hide_indexes, pg::kNoHook>::install();
+  pg::OutermostHook<set_rel_pathlist_hook, replace_paths, pg::kNoHook>::install();
+  pg::OutermostHook<ExecutorStart_hook, start_executor, standard_ExecutorStart>::install();
+}
+
+/// The last moment before a statement is planned. Some extensions load their libraries only here.
+void after_parsing(ParseState* parser, Query* query, JumbleState* jumble) {
+  if (next_post_parse != nullptr) next_post_parse(parser, query, jumble);
+  wrap_other_hooks();
 }
 
 }  // namespace
 
 void install_hooks() {
-  next_planner = std::exchange(planner_hook, plan_query);
-  next_relation_info = std::exchange(get_relation_info_hook, hide_indexes);
-  next_pathlist = std::exchange(set_rel_pathlist_hook, replace_paths);
-  next_executor_start = std::exchange(ExecutorStart_hook, start_executor);
+  next_post_parse = std::exchange(post_parse_analyze_hook, after_parsing);
+  wrap_other_hooks();
 }
 
 void always_read_stored_rows() { reads_stored_rows = true; }
