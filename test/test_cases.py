@@ -17,8 +17,7 @@ def sections(case):
     return setup, query, steps
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
-def test_case(db, case):
+def run_case(db, case):
     setup, query, steps = sections(case)
     run_in_psql(db, setup)
     db.execute(f"CREATE VIEW plain AS {query}")
@@ -26,6 +25,12 @@ def test_case(db, case):
     for step in ["-- the creation", *steps]:
         print(step)
         run_in_psql(db, step)
+        db.execute("DISCARD PLANS")  # A procedural body keeps what its names once stood for.
         db.assert_read_equals_query("maintained", "TABLE plain")
         db.assert_stored_equals_query("maintained", "TABLE plain")
-    db.assert_incremental("maintained")
+    assert db.status("maintained")["incremental"] == ("\n-- recomputed" not in case.read_text())
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+def test_case(db, case):
+    run_case(db, case)

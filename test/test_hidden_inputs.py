@@ -64,3 +64,55 @@ def test_a_whole_row_outlives_a_change_of_type_without_a_rewrite(db):
     db.execute("ALTER TABLE t ALTER s TYPE varchar(20)")
     db.execute("UPDATE t SET s = 'new'")
     db.assert_stored_equals_query("v")
+
+
+def test_unrelated_objects_reload_nothing(db):
+    db.execute(f"""{TABLE}
+        CREATE TYPE mood AS ENUM ('sad', 'glad');
+        CREATE FUNCTION plain(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT n + 1';
+        CREATE FUNCTION loud(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+          AS $$ BEGIN RAISE LOG 'evaluated for %', n; RETURN n + 1; END $$;
+        CREATE LIVE VIEW v AS SELECT plain(a), loud(a), to_json('sad'::mood)::text FROM t""")
+    db.assert_incremental("v")
+    evaluations = db.server.log.text().count("evaluated for 1")
+    for command in [
+            "CREATE TABLE other (n int)", "CREATE TEMP TABLE n ()", "CREATE SCHEMA more",
+            "CREATE TYPE colour AS ENUM ('red')", "GRANT USAGE ON SCHEMA public TO pg_monitor",
+            "CREATE FUNCTION paint(colour) RETURNS json IMMUTABLE RETURN '1'::json",
+            "CREATE CAST (colour AS json) WITH FUNCTION paint",
+            "CREATE FUNCTION mix(colour, colour) RETURNS colour IMMUTABLE RETURN $1",
+            "CREATE OPERATOR + (LEFTARG = colour, RIGHTARG = colour, FUNCTION = mix)",
+            "CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = int4pl)",
+            "CREATE TEXT SEARCH CONFIGURATION own (COPY = english)"]:
+        db.execute(command)
+        db.assert_incremental("v")
+        assert db.server.log.text().count("evaluated for 1") == evaluations > 0, command
+
+
+@pytest.mark.parametrize("query", [
+    "SELECT answer::timestamptz AS at FROM form",
+    "SELECT DISTINCT answer::timestamptz AS at, ''::tsvector FROM form"])
+def test_now_in_the_data_moves_without_a_write(db, query):
+    db.execute(f"CREATE TABLE form (answer text); CREATE LIVE VIEW v AS {query}")
+    db.wait("v")
+    db.execute("INSERT INTO form VALUES ('now')")
+    first = db.stored("v")
+    assert db.value("SELECT at >= now() FROM v")
+    with db.setting("live_views.max_staleness", -1):
+        wait_until(lambda: db.multiset("TABLE v") != first, "the stored time to move", 10)
+
+
+@pytest.mark.parametrize("expression", [
+    "answer::time", "answer::time::timetz", "('2020-01-01 ' || answer)::timestamptz",
+    "(SELECT at FROM jsonb_to_record(jsonb_build_object('at', answer)) AS r(at time))",
+    "parse_time(answer)", "('2020-01-01 ' || answer)::past"])
+def test_other_times_in_the_data_leave_a_view_at_rest(db, expression):
+    db.execute(f"""CREATE TABLE form (answer text); INSERT INTO form VALUES ('10:00');
+        CREATE DOMAIN past AS timestamptz CHECK (VALUE < now());
+        CREATE FUNCTION parse_time(text) RETURNS text IMMUTABLE LANGUAGE plpgsql
+          AS 'BEGIN RETURN $1::time; END';
+        CREATE LIVE VIEW v AS SELECT {expression} FROM form""")
+    db.assert_incremental("v")
+    db.execute("INSERT INTO form VALUES ('11:00')")
+    db.assert_stored_equals_query("v")
+    assert "Live View Query" not in str(db.rows("EXPLAIN ANALYZE TABLE v"))

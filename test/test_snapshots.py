@@ -1,5 +1,6 @@
 """Moving a reader's snapshot to a step, and waiting for one."""
 
+import subprocess
 import threading
 
 import psycopg
@@ -114,3 +115,19 @@ def test_a_cursor_keeps_the_tables_of_a_computed_view_in_use(db):
     db.execute(f"{COUNTED} BEGIN; INSERT INTO t VALUES (2); DECLARE c CURSOR FOR TABLE v")
     with pytest.raises(psycopg.errors.ObjectInUse):
         db.execute("TRUNCATE t")
+
+
+def test_a_call_by_the_fast_path_fixes_the_snapshot(db, tmp_path):
+    db.execute(f"{COUNTED} SELECT lo_from_bytea(4242, 'old')")
+    db.wait("v")
+    # The first export also runs a query, with which libpq finds the functions.
+    script = f"""
+        \\lo_export 4242 {tmp_path}/first
+        BEGIN ISOLATION LEVEL REPEATABLE READ;
+        \\lo_export 4242 {tmp_path}/second
+        \\! psql -Xqc "INSERT INTO t VALUES (2); DO 'BEGIN PERFORM lo_put(4242, 0, ''new''); END'"
+        SELECT count, encode(lo_get(4242), 'escape') FROM v;"""
+    output = subprocess.check_output(["psql", "-XqAt", "--set=ON_ERROR_STOP=1"], input=script,
+                                     env=db.server.client_environment(db.name), text=True)
+    assert output == "1|old\n"
+    assert db.value("TABLE v") == 2

@@ -2,25 +2,19 @@
 
 #include <array>
 #include <string_view>
-#include <utility>
 
+#include "catalog/looked_up_inputs.hpp"
 #include "catalog/object_names.hpp"
 #include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
-#include "pg/compat.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
 
 extern "C" {
 #include "catalog/pg_language.h"
-#include "catalog/pg_ts_config_map.h"
-#include "catalog/pg_ts_dict.h"
-#include "common/hashfn.h"
 #include "executor/functions.h"
 #include "parser/analyze.h"
 #include "parser/parse_coerce.h"
-#include "parser/scansup.h"
-#include "utils/catcache.h"
 #include "utils/regproc.h"
 }
 
@@ -63,26 +57,6 @@ bool reports_on_server(std::string_view name) {
   if (std::ranges::find(kHarmless, name) != kHarmless.end()) return false;
   return name.ends_with("_description") || name.find("_to_xml") != std::string_view::npos ||
          std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
-}
-
-bool searches_text(std::string_view name) {
-  return name.starts_with("ts_") || name.ends_with("to_tsvector") || name.ends_with("to_tsquery");
-}
-
-/// Which configuration a call uses may depend on the data, so all of them count.
-void add_text_search(Inputs& inputs) {
-  if (std::exchange(inputs.searches_text, true)) return;
-  uint64 versions = 0;
-  for (const Oid catalog : {TSConfigMapRelationId, TSDictionaryRelationId}) {
-    Relation rows = table_open(catalog, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(rows, InvalidOid, false, nullptr, 0, nullptr);
-    while (HeapTuple row = systable_getnext(scan)) {
-      versions += murmurhash32(HeapTupleHeaderGetRawXmin(row->t_data) + 1);
-    }
-    systable_endscan(scan);
-    table_close(rows, AccessShareLock);
-  }
-  inputs.mix(versions);
 }
 
 /// A body that is kept as text turns such a literal into the time at which it is parsed.
@@ -146,58 +120,6 @@ void add_offset_of_today(Inputs& inputs, const FormData_pg_proc& function, const
   add_unseen_changes(inputs, pstrdup(NameStr(function.proname)), place);
 }
 
-char* text_field(HeapTuple function, AttrNumber field) {
-  bool is_null = false;
-  const Datum value = SysCacheGetAttr(PROCOID, function, field, &is_null);
-  return is_null ? nullptr : TextDatumGetCString(value);
-}
-
-/// Returns false if it was already there.
-bool add_version(Inputs& inputs, HeapTuple function) {
-  const Oid oid = reinterpret_cast<Form_pg_proc>(GETSTRUCT(function))->oid;
-  if (list_member_oid(inputs.functions, oid)) return false;
-  inputs.functions = lappend_oid(inputs.functions, oid);
-  inputs.mix(oid);
-  inputs.mix(HeapTupleHeaderGetRawXmin(function->t_data));
-  inputs.mix(static_cast<uint64>(pg::may_execute(oid)));
-  return true;
-}
-
-void add_functions_named_in(Inputs& inputs, HeapTuple function);
-
-void add_functions_named(Inputs& inputs, const char* name) {
-  CatCList* overloads = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
-  for (int index = 0; index < overloads->n_members; ++index) {
-    HeapTuple candidate = &overloads->members[index]->tuple;
-    const Oid oid = reinterpret_cast<Form_pg_proc>(GETSTRUCT(candidate))->oid;
-    if (oid >= FirstNormalObjectId && add_version(inputs, candidate)) {
-      add_functions_named_in(inputs, candidate);
-    }
-  }
-  ReleaseSysCacheList(overloads);
-}
-
-/// The server records nothing of what a procedural body calls. Any function whose name occurs in
-/// it may be one, and following a few too many only costs a needless rebuild.
-void add_functions_named_in(Inputs& inputs, HeapTuple function) {
-  check_stack_depth();
-  const auto in_word = [](char letter) {
-    return isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' ||
-           IS_HIGHBIT_SET(letter);
-  };
-  const char* body = text_field(function, Anum_pg_proc_prosrc);
-  for (const char* word = body; *word != '\0'; ++word) {
-    if (word != body && word[-1] == '"') {
-      const auto length = static_cast<int>(strcspn(word, "\""));
-      if (length < NAMEDATALEN) add_functions_named(inputs, pnstrdup(word, length));
-    }
-    if (!in_word(*word) || (word != body && in_word(word[-1]))) continue;
-    int length = 0;
-    while (in_word(word[length])) ++length;
-    add_functions_named(inputs, downcase_truncate_identifier(word, length, false));
-  }
-}
-
 void explain_body_error(void* name) {
   errposition(0);  // It counts from the start of the body, not of the statement.
   errcontext("function \"%s\", which a live view runs with search_path = pg_catalog, pg_temp",
@@ -236,17 +158,6 @@ void add_sql_body(Inputs& inputs, HeapTuple function, Node* call, Place place) {
   error_context_stack = context.previous;
 }
 
-void add_aggregate_parts(Inputs& inputs, Oid aggregate, Place place) {
-  HeapTuple row = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
-  if (row == nullptr) elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
-  const FormData_pg_aggregate parts = *reinterpret_cast<Form_pg_aggregate>(GETSTRUCT(row));
-  ReleaseSysCache(row);
-  for (const Oid part : {parts.aggtransfn, parts.aggfinalfn, parts.aggmtransfn,
-                         parts.aggminvtransfn, parts.aggmfinalfn}) {
-    if (OidIsValid(part)) add_function(inputs, part, nullptr, place);
-  }
-}
-
 bool can_parse_body(const FormData_pg_proc& function, const Node* call) {
   if (function.prolang != SQLlanguageId) return false;
   if (call != nullptr && (IsA(call, FuncExpr) || IsA(call, OpExpr))) return true;
@@ -270,6 +181,17 @@ void add_default_arguments(Inputs& inputs, HeapTuple function, const FuncExpr* c
   add_tree(inputs, pg::as_node(list_difference(all, given)), place);
 }
 
+/// The names in a polymorphic body stand for other objects with each type of argument.
+bool is_new_call(Inputs& inputs, const FormData_pg_proc& function, Node* call, Place place) {
+  List* key = list_make2_oid(function.oid, static_cast<Oid>(place.vouched_for));
+  for (int index = 0; index < function.pronargs; ++index) {
+    key = lappend_oid(key, get_call_expr_argtype(call, index));
+  }
+  if (list_member(inputs.calls, key)) return false;
+  inputs.calls = lappend(inputs.calls, key);
+  return true;
+}
+
 void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place place) {
   const auto& form = *reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
   const bool parsable = form.prokind != PROKIND_AGGREGATE && can_parse_body(form, call);
@@ -279,19 +201,37 @@ void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place pla
                     "Declare it IMMUTABLE if it reads neither, or write it in SQL.");
   }
   add_default_arguments(inputs, function, NODE_AS(FuncExpr, call), place);
-  if (!add_version(inputs, function)) return;
-  if (form.prokind == PROKIND_AGGREGATE) {
-    // An aggregate is labelled immutable whatever its parts are, and few label those at all.
-    place.vouched_for = true;
-    add_aggregate_parts(inputs, form.oid, place);
-  } else if (parsable) {
-    add_sql_body(inputs, function, call, place);
-  } else {
-    add_functions_named_in(inputs, function);
+  if (form.prokind != PROKIND_AGGREGATE && !parsable) return follow_function(inputs, form.oid);
+  add_version(inputs, function);
+  if (!is_new_call(inputs, form, call, place)) return;
+  if (parsable) return add_sql_body(inputs, function, call, place);
+  // An aggregate is labelled immutable whatever its parts are, and few label those at all.
+  place.vouched_for = true;
+  for (const Oid part : pg::Each<Oid>(aggregate_parts(form.oid))) {
+    add_function(inputs, part, nullptr, place);
   }
 }
 
 }  // namespace
+
+char* text_field(HeapTuple function, AttrNumber field) {
+  bool is_null = false;
+  const Datum value = SysCacheGetAttr(PROCOID, function, field, &is_null);
+  return is_null ? nullptr : TextDatumGetCString(value);
+}
+
+List* aggregate_parts(Oid aggregate) {
+  HeapTuple row = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
+  if (row == nullptr) elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
+  const auto& form = *reinterpret_cast<Form_pg_aggregate>(GETSTRUCT(row));
+  List* parts = NIL;
+  for (const Oid part : {form.aggtransfn, form.aggfinalfn, form.aggmtransfn, form.aggminvtransfn,
+                         form.aggmfinalfn}) {
+    if (OidIsValid(part)) parts = lappend_oid(parts, part);
+  }
+  ReleaseSysCache(row);
+  return parts;
+}
 
 List* parse_sql_body(HeapTuple function, Node* call) {
   if (const char* stored = text_field(function, Anum_pg_proc_prosqlbody)) {
@@ -320,7 +260,7 @@ void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
     refuse_function(function, "volatile ", "Its result can differ from one call to the next.",
                     builtin ? nullptr : "Declare it IMMUTABLE or STABLE if it is.");
   }
-  if (builtin && searches_text(NameStr(form.proname))) add_text_search(inputs);
+  if (builtin) add_version(inputs, row);
   if (!builtin) {
     add_user_function(inputs, row, call, place);
   } else if (form.provolatile == PROVOLATILE_STABLE) {

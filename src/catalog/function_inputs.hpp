@@ -21,6 +21,12 @@ void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place 
 /// Adds all inputs of a rewritten query, or of an expression. May raise.
 void add_tree(Inputs& inputs, Node* tree, Place place);
 
+/// A text column of a row of pg_proc, or null. May raise.
+char* text_field(HeapTuple function, AttrNumber field);
+
+/// The OIDs of the functions that compute it. May raise.
+List* aggregate_parts(Oid aggregate);
+
 /// The statements of an SQL function, analyzed for a call but not rewritten. May raise.
 List* parse_sql_body(HeapTuple function, Node* call);
 

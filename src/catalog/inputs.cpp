@@ -2,6 +2,7 @@
 
 #include "catalog/function_inputs.hpp"
 #include "catalog/live_view.hpp"
+#include "catalog/looked_up_inputs.hpp"
 #include "catalog/object_names.hpp"
 #include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
@@ -14,6 +15,7 @@
 
 extern "C" {
 #include "common/hashfn.h"
+#include "parser/analyze.h"
 #include "rewrite/rewriteHandler.h"
 }
 
@@ -63,7 +65,7 @@ struct InputFinder {
     if (const auto* value = NODE_AS(SQLValueFunction, node)) {
       add_value_function(inputs, *value, place);
     }
-    if (introduces_type(node)) add_type(inputs, exprType(node));
+    note_lookups(inputs, node);
     if (pg::is_json_query(node)) add_parsed_type(inputs, exprType(node), place);
     add_printed_names(inputs, node, place);
     call = node;
@@ -75,13 +77,6 @@ struct InputFinder {
           return false;
         },
         this);
-  }
-
-  /// Other expressions take their type from their arguments, or are not expressions at all.
-  static bool introduces_type(const Node* node) {
-    return IsA(node, Var) || IsA(node, Const) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
-           IsA(node, RowExpr) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain) ||
-           IsA(node, ArrayCoerceExpr) || IsA(node, ConvertRowtypeExpr) || IsA(node, Aggref);
   }
 };
 
@@ -108,11 +103,22 @@ Query* rewrite_query(Query* query) {
   return linitial_node(Query, QueryRewrite(query));
 }
 
-Inputs analyze_query(Query* query) {
+Inputs analyze_rewritten(Query* query) {
   Inputs inputs;
-  inputs.query = rewrite_query(query);
-  add_tree(inputs, pg::as_node(inputs.query), {});
+  inputs.query = query;
+  add_tree(inputs, pg::as_node(query), {});
+  add_casts_and_operators(inputs);
   return inputs;
+}
+
+Inputs analyze_query(Query* query) {
+  // A session parses before it plans, and only then do some extensions install their other hooks.
+  if (IsBackgroundWorker) {
+    const char* const source = "SELECT";
+    parse_analyze_fixedparams(linitial_node(RawStmt, pg_parse_query(source)), source, nullptr, 0,
+                              nullptr);
+  }
+  return analyze_rewritten(rewrite_query(query));
 }
 
 Inputs analyze_view(Relation view) {

@@ -10,7 +10,7 @@ struct Inputs {
   Query* query = nullptr;
   /// The heaps whose rows it reads, partitions and live views included.
   List* tables = NIL;
-  /// Those, and the parents, plain views and composite types on the way to them.
+  /// Those, and the parents and plain views on the way to them.
   List* relations = NIL;
   /// Types that can be altered.
   List* types = NIL;
@@ -22,7 +22,14 @@ struct Inputs {
   /// The name of a function inside which tables or the clock are read, out of the operators' sight.
   const char* opaque_function = nullptr;
   bool has_foreign_tables = false;
-  bool searches_text = false;
+  /// It may read the clock without depending on it, as every parsing of a `time` does, or inside a
+  /// function that claims not to.
+  bool needs_true_clock = false;
+  /// What the search for inputs has met so far.
+  List* calls = NIL;
+  List* unparsed_bodies = NIL;
+  List* whole_catalogs = NIL;
+  bool makes_json = false;
   bool has_object_names = false;
   bool prints_records = false;
   /// Hashes of the partitions of partitioned tables, and of all else.
@@ -39,6 +46,8 @@ struct Inputs {
 /// Locks the query's relations and finds its inputs, acting as the current user. Raises if that
 /// user may not run it, or if its result cannot be kept right.
 Inputs analyze_query(Query* query);
+/// The same for a query that is locked and rewritten already.
+Inputs analyze_rewritten(Query* query);
 
 /// The same for a live view. The caller has become its owner.
 Inputs analyze_view(Relation view);

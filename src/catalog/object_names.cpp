@@ -50,12 +50,7 @@ bool holds_object_names(Oid type) {
                                           REGDICTIONARYOID, REGNAMESPACEOID, REGOPEROID,
                                           REGOPERATOROID,   REGPROCOID,      REGPROCEDUREOID,
                                           REGROLEOID,       REGTYPEOID,      ACLITEMOID};
-  check_stack_depth();
-  if (std::ranges::find(kTypes, type) != kTypes.end()) return true;
-  for (const Oid part : pg::Each<Oid>(part_types(type))) {
-    if (holds_object_names(part)) return true;
-  }
-  return false;
+  return holds_type(type, kTypes);
 }
 
 void add_printed_names(Inputs& inputs, Node* node, Place place) {

@@ -1,7 +1,9 @@
 #include "catalog/relation_inputs.hpp"
 
 #include "catalog/function_inputs.hpp"
+#include "catalog/heap_rows.hpp"
 #include "catalog/live_view.hpp"
+#include "catalog/looked_up_inputs.hpp"
 #include "catalog/refusal.hpp"
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
@@ -79,6 +81,7 @@ void add_one_relation(Inputs& inputs, Oid oid) {
   inputs.relations = list_append_unique_oid(inputs.relations, oid);
   Relation relation = relation_open(oid, NoLock);
   check_changes_are_logged(relation);
+  require_rows_in_heap(oid);
   inputs.mix(oid);
   if (relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE) inputs.has_foreign_tables = true;
   if (RELKIND_HAS_STORAGE(relation->rd_rel->relkind)) {
@@ -101,18 +104,24 @@ void mix_enum_labels(Inputs& inputs, Oid type) {
   ReleaseSysCacheList(labels);
 }
 
-void add_fields(Inputs& inputs, Oid type) {
-  const Oid relation = get_typ_typrelid(type);
-  inputs.relations = list_append_unique_oid(inputs.relations, relation);
-  TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
-  for (int index = 0; index < fields->natts; ++index) {
-    const FormData_pg_attribute* field = TupleDescAttr(fields, index);
-    // Even a change to the same type makes values that were built before it unreadable.
-    HeapTuple row =
-        SearchSysCache2(ATTNUM, ObjectIdGetDatum(relation), Int16GetDatum(field->attnum));
-    if (row == nullptr) elog(ERROR, "cache lookup failed for a field of type %u", type);
-    inputs.mix(HeapTupleHeaderGetRawXmin(row->t_data));
-    ReleaseSysCache(row);
+/// Takes no lock, since the table whose row type it is may be of no other concern to the view.
+template <class Visit>
+void for_each_field(Oid type, Visit visit) {
+  CatCList* rows = SearchSysCacheList1(ATTNUM, ObjectIdGetDatum(get_typ_typrelid(type)));
+  for (int index = 0; index < rows->n_members; ++index) {
+    HeapTuple row = &rows->members[index]->tuple;
+    const auto& field = *reinterpret_cast<Form_pg_attribute>(GETSTRUCT(row));
+    if (field.attnum > 0) visit(field, HeapTupleHeaderGetRawXmin(row->t_data));
+  }
+  ReleaseSysCacheList(rows);
+}
+
+/// Sorting and grouping call these, as do the comparisons of arrays and rows.
+void follow_comparisons(Inputs& inputs, Oid type) {
+  const TypeCacheEntry* entry =
+      lookup_type_cache(type, TYPECACHE_EQ_OPR | TYPECACHE_CMP_PROC | TYPECACHE_HASH_PROC);
+  for (const Oid function : {get_opcode(entry->eq_opr), entry->cmp_proc, entry->hash_proc}) {
+    follow_function(inputs, function);
   }
 }
 
@@ -138,9 +147,15 @@ void add_type(Inputs& inputs, Oid type) {
   check_stack_depth();
   inputs.types = lappend_oid(inputs.types, type);
   if (get_typtype(type) == TYPTYPE_ENUM) mix_enum_labels(inputs, type);
-  if (get_typtype(type) == TYPTYPE_COMPOSITE) add_fields(inputs, type);
+  if (get_typtype(type) == TYPTYPE_BASE && !type_is_array(type)) follow_comparisons(inputs, type);
+  if (get_typtype(type) == TYPTYPE_COMPOSITE) {
+    // Even a change to the same type makes values that were built before it unreadable.
+    for_each_field(type,
+                   [&](const auto& /*field*/, TransactionId version) { inputs.mix(version); });
+  }
   for (const auto* constraint : pg::Each<DomainConstraintState>(domain_constraints(type))) {
     inputs.mix_text(nodeToString(constraint->check_expr));
+    follow_tree(inputs, pg::as_node(constraint->check_expr));
   }
   for (const Oid part : pg::Each<Oid>(part_types(type))) add_type(inputs, part);
 }
@@ -154,12 +169,19 @@ List* part_types(Oid type) {
     default: return type_is_array(type) ? list_make1_oid(get_element_type(type)) : NIL;
   }
   List* parts = NIL;
-  TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
-  for (int index = 0; index < fields->natts; ++index) {
-    const FormData_pg_attribute* field = TupleDescAttr(fields, index);
-    if (!field->attisdropped) parts = list_append_unique_oid(parts, field->atttypid);
-  }
+  for_each_field(type, [&](const FormData_pg_attribute& field, TransactionId /*version*/) {
+    if (!field.attisdropped) parts = list_append_unique_oid(parts, field.atttypid);
+  });
   return parts;
+}
+
+bool holds_type(Oid type, std::span<const Oid> wanted) {
+  check_stack_depth();
+  if (std::ranges::find(wanted, type) != wanted.end()) return true;
+  for (const Oid part : pg::Each<Oid>(part_types(type))) {
+    if (holds_type(part, wanted)) return true;
+  }
+  return false;
 }
 
 List* domain_constraints(Oid type) {

@@ -37,17 +37,20 @@ void Environment::activate() {
   active = this;
   outer_guard = std::exchange(catalog::table_guard, {true, NIL});
   caller = pg::call([&] { return catalog::become_owner(owner_, settings_.c_str()); });
+  if (hides_clock_) hide_clock();
 }
 
 void Environment::recover() {
   if (std::exchange(active, nullptr) == nullptr) return;
   catalog::table_guard = outer_guard;
+  show_clock();
   subtransaction.roll_back();
 }
 
 void Environment::leave() {
   if (std::exchange(active, nullptr) == nullptr) return;
   catalog::table_guard = outer_guard;
+  show_clock();
   pg::call([] { catalog::leave_owner(caller); });
   subtransaction.commit();
 }

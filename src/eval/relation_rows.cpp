@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "catalog/run_query.hpp"
+#include "eval/hidden_clock.hpp"
 
 namespace live_views::eval {
 namespace {
@@ -131,7 +132,9 @@ engine::Row TuplePacker::pack(HeapTuple tuple, TupleTableSlot* slot,
 void query_rows(const catalog::Inputs& inputs, int cursor_options,
                 const std::function<void(engine::Row)>& visit) {
   RowReceiver receiver(visit);
-  pg::call([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
+  pg::call([&] {
+    watch_clock([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
+  });
 }
 
 }  // namespace live_views::eval

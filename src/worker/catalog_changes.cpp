@@ -33,10 +33,11 @@ void raise_on_change(bool& flag, std::initializer_list<int> caches) {
 void follow_catalog_changes() {
   pending_changes.everything = true;
   CacheRegisterRelcacheCallback(note_relation, 0);
-  raise_on_change(pending_changes.types, {TYPEOID, ENUMOID, CONSTROID});
-  raise_on_change(pending_changes.functions, {PROCOID, AGGFNOID, NAMESPACEOID});
+  raise_on_change(pending_changes.objects,
+                  {TYPEOID, ENUMOID, CONSTROID, ATTNUM, PROCOID, AGGFNOID, NAMESPACEOID, RELNAMENSP,
+                   CASTSOURCETARGET, OPEROID, CLAOID, AMPROCNUM, COLLOID});
   raise_on_change(pending_changes.everything,
-                  {AUTHOID, AUTHMEMROLEMEM, DATABASEOID, TSCONFIGMAP, TSDICTOID});
+                  {AUTHOID, AUTHMEMROLEMEM, DATABASEOID, TSCONFIGOID, TSCONFIGMAP, TSDICTOID});
 }
 
 const CatalogChanges& pending_catalog_changes() { return pending_changes; }

@@ -9,11 +9,11 @@ namespace live_views::worker {
 /// What cache invalidations say may have changed.
 struct CatalogChanges {
   boost::unordered_flat_set<Oid> relations;
-  bool types = false;
-  bool functions = false;
+  /// Types, functions, casts, operators, or what their names stand for.
+  bool objects = false;
   bool everything = false;
 
-  bool any() const { return everything || types || functions || !relations.empty(); }
+  bool any() const { return everything || objects || !relations.empty(); }
   bool touch(Oid relation) const { return everything || relations.contains(relation); }
 };
 

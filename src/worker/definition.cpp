@@ -2,6 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "catalog/saved_settings.hpp"
+#include "eval/relation_rows.hpp"
 #include "pg/list.hpp"
 #include "shared/options.hpp"
 #include "worker/progress.hpp"
@@ -9,18 +10,21 @@
 
 extern "C" {
 #include "catalog/partition.h"
+#include "utils/plancache.h"
 }
 
 namespace live_views::worker {
 namespace {
 
 /// Views can share operators only if they share the environment.
-std::shared_ptr<eval::Environment> environment_for(Oid owner, const std::string& settings) {
-  static std::map<std::pair<Oid, std::string>, std::weak_ptr<eval::Environment>> known;
+std::shared_ptr<eval::Environment> environment_for(Oid owner, const std::string& settings,
+                                                   bool hides_clock) {
+  static std::map<std::tuple<Oid, std::string, bool>, std::weak_ptr<eval::Environment>> known;
   std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-  auto& entry = known[{owner, settings}];
+  auto& entry = known[{owner, settings, hides_clock}];
   auto environment = entry.lock();
-  if (!environment) entry = environment = std::make_shared<eval::Environment>(owner, settings);
+  if (!environment)
+    entry = environment = std::make_shared<eval::Environment>(owner, settings, hides_clock);
   return environment;
 }
 
@@ -34,11 +38,14 @@ Definition::Definition(Relation view, const catalog::Inputs& inputs, Tables& tab
       refresh_interval_(inputs.has_foreign_tables ? milliseconds(shared::options.refresh_interval)
                                                   : 0),
       uses_clock_(inputs.uses_clock),
-      uses_types_(inputs.types != NIL),
-      uses_functions_(inputs.functions != NIL),
+      hides_clock_(!inputs.needs_true_clock),
+      uses_objects_(inputs.types != NIL || inputs.functions != NIL),
       environment_(environment_for(view->rd_rel->relowner, pg::call([&] {
                                      return catalog::saved_settings(RelationGetRelid(view));
-                                   }))) {
+                                   }),
+                                   hides_clock_)) {
+  // The server keeps a procedural body's plans even when a new object hides one that they use.
+  if (inputs.unparsed_bodies != NIL) ResetPlanCache();
   for (const Oid relation : pg::Each<Oid>(inputs.relations)) relations_.push_back(relation);
   for (const Oid table : pg::Each<Oid>(inputs.tables)) {
     tables_.push_back(tables.follow(table, pg::call([&] { return catalog::current_file(table); }),
@@ -66,12 +73,28 @@ std::vector<std::shared_ptr<Table>> Definition::heaps_of(Oid table) const {
 }
 
 bool Definition::is_put_in_doubt_by(const CatalogChanges& changes) const {
-  return (changes.types && uses_types_) || (changes.functions && uses_functions_) ||
+  return (changes.objects && uses_objects_) ||
          std::ranges::any_of(relations_, [&](Oid relation) { return changes.touch(relation); });
 }
 
 void Definition::lock_relations() const {
   for (const Oid relation : relations_) lock_at_once(relation, AccessShareLock);
+}
+
+void Definition::run_query(const catalog::Inputs& inputs,
+                           const std::function<void(engine::Row)>& visit) {
+  const auto run = [&] { eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, visit); };
+  if (!hides_clock_ || uses_clock_ || refresh_interval_ != 0) return run();
+  eval::hide_clock();
+  try {
+    run();
+  } catch (...) {
+    eval::show_clock();
+    if (!eval::was_clock_read()) throw;
+  }
+  eval::show_clock();
+  uses_clock_ = eval::was_clock_read();
+  if (uses_clock_) throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has read the clock");
 }
 
 }  // namespace live_views::worker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "catalog/inputs.hpp"
@@ -29,14 +30,17 @@ class Definition {
   bool is_put_in_doubt_by(const CatalogChanges& changes) const;
   /// Takes the locks that an analysis needs. Throws at once if one is not free.
   void lock_relations() const;
+  /// Runs the query by the server's executor. If that shows that it reads the clock after all, this
+  /// notes it and throws as for a lock that is not free, so that the caller tries again.
+  void run_query(const catalog::Inputs& inputs, const std::function<void(engine::Row)>& visit);
 
  private:
   uint64 fingerprint_;
   uint64 shape_;
   TimestampTz refresh_interval_;
   bool uses_clock_;
-  bool uses_types_;
-  bool uses_functions_;
+  bool hides_clock_;
+  bool uses_objects_;
   std::vector<Oid> relations_;
   std::multimap<Oid, std::shared_ptr<Table>> partitions_;
   /// In the order of their OIDs.

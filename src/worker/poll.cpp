@@ -31,6 +31,7 @@ engine::RowCounts Poll::read(const Definition& definition) const {
   lock_at_once(source_->relation(), AccessShareLock);
   engine::RowCounts rows;
   definition.environment()->activate();
+  eval::show_clock();
   try {
     catalog::Inputs inputs;
     pg::call([&] {

@@ -84,7 +84,7 @@ RowQueue View::store_recomputed() {
       in_doubt_ = true;
       throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
     }
-    eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, [&](engine::Row row) { result.push(row, 1); });
+    definition_->run_query(inputs, [&](engine::Row row) { result.push(row, 1); });
   });
   stored_.emplace(oid_);
   while (!stored_->is_read()) stored_->read_chunk(result);
