@@ -91,19 +91,25 @@ def test_unrelated_objects_reload_nothing(db):
 
 @pytest.mark.parametrize("query", [
     "SELECT answer::timestamptz AS at FROM form",
+    "SELECT answer::time FROM form",
+    "SELECT answer::timetz FROM form",
+    "SELECT ('[' || answer || ',)')::tstzrange, (left(answer, 0) || '10:00')::time FROM form",
     "SELECT DISTINCT answer::timestamptz AS at, ''::tsvector FROM form"])
 def test_now_in_the_data_moves_without_a_write(db, query):
     db.execute(f"CREATE TABLE form (answer text); CREATE LIVE VIEW v AS {query}")
     db.wait("v")
     db.execute("INSERT INTO form VALUES ('now')")
     first = db.stored("v")
-    assert db.value("SELECT at >= now() FROM v")
+    db.execute("BEGIN")
+    db.assert_read_equals_query("v")
+    db.execute("COMMIT")
     with db.setting("live_views.max_staleness", -1):
         wait_until(lambda: db.multiset("TABLE v") != first, "the stored time to move", 10)
 
 
 @pytest.mark.parametrize("expression", [
-    "answer::time", "answer::time::timetz", "('2020-01-01 ' || answer)::timestamptz",
+    "answer::time", "answer::timetz", "answer::time::timetz",
+    "('2020-01-01 ' || answer)::timestamptz",
     "(SELECT at FROM jsonb_to_record(jsonb_build_object('at', answer)) AS r(at time))",
     "parse_time(answer)", "('2020-01-01 ' || answer)::past"])
 def test_other_times_in_the_data_leave_a_view_at_rest(db, expression):

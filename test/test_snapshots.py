@@ -126,6 +126,7 @@ def test_a_call_by_the_fast_path_fixes_the_snapshot(db, tmp_path):
         BEGIN ISOLATION LEVEL REPEATABLE READ;
         \\lo_export 4242 {tmp_path}/second
         \\! psql -Xqc "INSERT INTO t VALUES (2); DO 'BEGIN PERFORM lo_put(4242, 0, ''new''); END'"
+        \\! psql -Xqc "DO 'BEGIN PERFORM live_views.wait(''v''); END'"
         SELECT count, encode(lo_get(4242), 'escape') FROM v;"""
     output = subprocess.check_output(["psql", "-XqAt", "--set=ON_ERROR_STOP=1"], input=script,
                                      env=db.server.client_environment(db.name), text=True)

@@ -260,7 +260,9 @@ void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
     refuse_function(function, "volatile ", "Its result can differ from one call to the next.",
                     builtin ? nullptr : "Declare it IMMUTABLE or STABLE if it is.");
   }
-  if (builtin) add_version(inputs, row);
+  // The operators see to the clock of the query's own casts from text.
+  const bool is_own_cast = place.function == nullptr && NODE_AS(CoerceViaIO, call) != nullptr;
+  if (builtin && !is_own_cast) add_version(inputs, row);
   if (!builtin) {
     add_user_function(inputs, row, call, place);
   } else if (form.provolatile == PROVOLATILE_STABLE) {

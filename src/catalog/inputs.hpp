@@ -22,8 +22,8 @@ struct Inputs {
   /// The name of a function inside which tables or the clock are read, out of the operators' sight.
   const char* opaque_function = nullptr;
   bool has_foreign_tables = false;
-  /// It may read the clock without depending on it, as every parsing of a `time` does, or inside a
-  /// function that claims not to.
+  /// It may read the clock without depending on it, as when a function parses a `time`, or
+  /// inside a function that claims not to.
   bool needs_true_clock = false;
   /// What the search for inputs has met so far.
   List* calls = NIL;

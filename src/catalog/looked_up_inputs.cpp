@@ -204,9 +204,8 @@ bool introduces_type(const Node* node) {
 const List* parsed_types(Node* node) {
   if (const auto* call = NODE_AS(RangeTblFunction, node)) return call->funccoltypes;
   if (const auto* table = NODE_AS(TableFunc, node)) return table->coltypes;
-  const bool parses = IsA(node, CoerceViaIO) || pg::is_json_query(node) ||
-                      (IsA(node, FuncExpr) && exprType(node) != TIMEOID);
-  return parses ? list_make1_oid(exprType(node)) : NIL;
+  if (pg::is_json_query(node)) return list_make1_oid(exprType(node));
+  return IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ? part_types(exprType(node)) : NIL;
 }
 
 bool is_in_use(const Inputs& inputs, Oid type) {

@@ -1,14 +1,34 @@
 #include "eval/hidden_clock.hpp"
 
 #include <optional>
+#include <span>
 
 #include "pg/compat.hpp"
+
+extern "C" {
+#include "executor/execExpr.h"
+}
 
 namespace live_views::eval {
 namespace {
 
 std::optional<TimestampTz> true_clock;
 bool clock_was_read = false;
+
+/// After an error, the environment's recovery hides the clock again.
+Datum parse_time_of_day(FunctionCallInfo call) {
+  const bool keeps_zone = call->flinfo->fn_oid == F_TIMETZ_IN;
+  const PGFunction parse = keeps_zone ? timetz_in : time_in;
+  long offset = 0;
+  if (!true_clock || strcasestr(DatumGetCString(call->args[0].value), "now") != nullptr ||
+      (keeps_zone && !pg_get_timezone_offset(session_timezone, &offset))) {
+    return parse(call);
+  }
+  pg::set_transaction_clock(*true_clock);
+  const Datum time = parse(call);
+  pg::set_transaction_clock(DT_NOBEGIN);
+  return time;
+}
 
 }  // namespace
 
@@ -21,6 +41,14 @@ void hide_clock() {
 void show_clock() {
   if (true_clock) pg::set_transaction_clock(*true_clock);
   true_clock.reset();
+}
+
+void spare_times_of_day(ExprState* expression) {
+  for (ExprEvalStep& step : std::span(expression->steps, expression->steps_len)) {
+    if (ExecEvalStepOp(expression, &step) != EEOP_IOCOERCE) continue;
+    FmgrInfo& input = *step.d.iocoerce.finfo_in;
+    if (input.fn_oid == F_TIME_IN || input.fn_oid == F_TIMETZ_IN) input.fn_addr = parse_time_of_day;
+  }
 }
 
 void note_clock_reading(void* /*argument*/) {

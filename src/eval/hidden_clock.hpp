@@ -12,6 +12,10 @@ void hide_clock();
 /// Does nothing unless it is hidden.
 void show_clock();
 
+/// Parsing a time of day reads the clock for the zone's offset, whatever the text. This lets the
+/// expression's own casts see it, where it has no bearing on their result.
+void spare_times_of_day(ExprState* expression);
+
 /// An error context callback. It notes that error, and keeps EXCEPTION WHEN OTHERS from taking it.
 void note_clock_reading(void* /*argument*/);
 /// Whether there was one since the clock was hidden.

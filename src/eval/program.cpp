@@ -23,6 +23,7 @@ Program::Program(std::size_t width, const std::vector<Instruction>& instructions
     pg::call([&] {
       fix_opfuncids(expression);
       step.state = ExecInitExpr(reinterpret_cast<Expr*>(expression), nullptr);
+      spare_times_of_day(step.state);
       if (!instruction.filters) step.storage = Storage::of(exprType(expression));
     });
     step.kernel = Kernel::of(expression);
