@@ -148,7 +148,8 @@ void install_planner_hooks() {
   });
   next_planner = std::exchange(planner_hook, [](Query* query, const char* source, auto... rest) {
     expect_statement(source);
-    expect(has_parsed || !IsBackgroundWorker, "a process parses a query before it plans one");
+    expect(has_parsed || MyBackendType != B_BG_WORKER,
+           "a process parses a query before it plans one");
     PlannedStmt* plan = nullptr;
     within(Frame::planner, nullptr,
            [&] { plan = either(next_planner, standard_planner)(query, source, rest...); });

@@ -122,3 +122,16 @@ def test_other_times_in_the_data_leave_a_view_at_rest(db, expression):
     db.execute("INSERT INTO form VALUES ('11:00')")
     db.assert_stored_equals_query("v")
     assert "Live View Query" not in str(db.rows("EXPLAIN ANALYZE TABLE v"))
+
+
+def test_a_read_that_runs_the_query_uses_no_outdated_plan_of_a_body(db):
+    db.execute("""CREATE SCHEMA first; CREATE TABLE t (n int);
+        CREATE FUNCTION bonus(int) RETURNS int IMMUTABLE RETURN $1 + 1;
+        CREATE FUNCTION total(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+          SET search_path = first, public AS 'BEGIN RETURN bonus($1); END';
+        CREATE LIVE VIEW v AS SELECT total(n) FROM t""")
+    db.execute("BEGIN; INSERT INTO t VALUES (1)")
+    assert db.value("TABLE v") == 2
+    db.session().execute("CREATE FUNCTION first.bonus(int) RETURNS int IMMUTABLE RETURN $1 + 10")
+    db.execute("ROLLBACK; BEGIN; INSERT INTO t VALUES (1)")
+    assert db.value("TABLE v") == 11

@@ -9,7 +9,6 @@ import psycopg
 import pytest
 
 from conftest import SETTINGS
-from harness.database import temporary_database
 from harness.installation import REPOSITORY
 from harness.server import temporary_server
 from test_cases import CASES, run_case

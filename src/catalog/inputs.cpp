@@ -17,6 +17,7 @@ extern "C" {
 #include "common/hashfn.h"
 #include "parser/analyze.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/plancache.h"
 }
 
 namespace live_views::catalog {
@@ -24,6 +25,25 @@ namespace {
 
 [[noreturn]] void refuse_cycle() {
   refuse("read itself", "Its query reaches it through a function or another view.");
+}
+
+/// The server keeps the plans of a function's body even when a new object hides one that they use.
+void drop_plans_of_other_shapes(Oid view, uint64 shape) {
+  struct Seen {
+    Oid view;
+    uint64 shape;
+  };
+  static HTAB* views = nullptr;
+  if (views == nullptr) {
+    HASHCTL sizes{};
+    sizes.keysize = sizeof(Oid);
+    sizes.entrysize = sizeof(Seen);
+    views = hash_create("live_views shapes", 1, &sizes, HASH_ELEM | HASH_BLOBS);
+  }
+  bool is_known = false;
+  auto& seen = *static_cast<Seen*>(hash_search(views, &view, HASH_ENTER, &is_known));
+  if (!is_known || seen.shape != shape) ResetPlanCache();
+  seen.shape = shape;
 }
 
 struct InputFinder {
@@ -113,7 +133,7 @@ Inputs analyze_rewritten(Query* query) {
 
 Inputs analyze_query(Query* query) {
   // A session parses before it plans, and only then do some extensions install their other hooks.
-  if (IsBackgroundWorker) {
+  if (MyBackendType == B_BG_WORKER) {
     const char* const source = "SELECT";
     parse_analyze_fixedparams(linitial_node(RawStmt, pg_parse_query(source)), source, nullptr, 0,
                               nullptr);
@@ -132,6 +152,7 @@ Inputs analyze_view(Relation view) {
   inputs.mix(view->rd_rel->relowner);
   inputs.mix(pg::file_of(view));
   inputs.mix_text(saved_settings(oid));
+  if (inputs.functions != NIL) drop_plans_of_other_shapes(oid, inputs.shape);
   return inputs;
 }
 

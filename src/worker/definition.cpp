@@ -10,7 +10,6 @@
 
 extern "C" {
 #include "catalog/partition.h"
-#include "utils/plancache.h"
 }
 
 namespace live_views::worker {
@@ -44,8 +43,6 @@ Definition::Definition(Relation view, const catalog::Inputs& inputs, Tables& tab
                                      return catalog::saved_settings(RelationGetRelid(view));
                                    }),
                                    hides_clock_)) {
-  // The server keeps a procedural body's plans even when a new object hides one that they use.
-  if (inputs.unparsed_bodies != NIL) ResetPlanCache();
   for (const Oid relation : pg::Each<Oid>(inputs.relations)) relations_.push_back(relation);
   for (const Oid table : pg::Each<Oid>(inputs.tables)) {
     tables_.push_back(tables.follow(table, pg::call([&] { return catalog::current_file(table); }),
