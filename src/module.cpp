@@ -8,7 +8,7 @@
 #include "shared/own_writes.hpp"
 #include "shared/vouchers.hpp"
 #include "subscribe/hooks.hpp"
-#include "worker/launcher.hpp"
+#include "worker/launch/launcher.hpp"
 
 extern "C" {
 PG_MODULE_MAGIC;

@@ -8,8 +8,8 @@
 #include "shared/requirements.hpp"
 #include "shared/vouchers.hpp"
 #include "worker/explain.hpp"
+#include "worker/step/locks.hpp"
 #include "worker/stepper.hpp"
-#include "worker/view_access.hpp"
 
 extern "C" {
 PGDLLEXPORT void live_views_dataflow_main(Datum argument);

@@ -4,7 +4,7 @@
 
 #include "pg/compat.hpp"
 #include "shared/options.hpp"
-#include "worker/progress.hpp"
+#include "worker/step/watchdog.hpp"
 
 namespace live_views::worker {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "worker/input/uncounted_commits.hpp"
 #include "worker/joint_step.hpp"
-#include "worker/uncounted_commits.hpp"
 #include "worker/views.hpp"
 
 namespace live_views::worker {

@@ -2,7 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "pg/list.hpp"
-#include "worker/placement.hpp"
+#include "worker/launch/placement.hpp"
 
 namespace live_views::worker {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "worker/view.hpp"
+#include "worker/view/view.hpp"
 
 namespace live_views::worker {
 

@@ -1,0 +1,132 @@
+#include "worker/store/stored_rows.hpp"
+
+#include "pg/maintenance.hpp"
+#include "plan/index_need.hpp"
+#include "worker/step/watchdog.hpp"
+#include "worker/store/unlimited_memory.hpp"
+#include "worker/store/write_plan.hpp"
+
+namespace live_views::worker {
+namespace {
+
+constexpr BlockNumber kStoredChunkBlocks = 256;
+
+engine::Columns indexed_columns(Relation view) {
+  const Bitmapset* indexed = pg::call([&] { return pg::columns_that_block_hot(view); });
+  engine::Columns columns;
+  for (int column = 0; column < RelationGetDescr(view)->natts; ++column) {
+    const int member = column + 1 - FirstLowInvalidHeapAttributeNumber;
+    if (bms_is_member(member, indexed)) columns.push_back(column);
+  }
+  return columns;
+}
+
+void log_places(const Writes& writes, RowRuns& log) {
+  const auto if_valid = [](const ItemPointerData& place) {
+    return place.ip_posid == InvalidOffsetNumber ? nullptr : &place;
+  };
+  for (const std::span<Write> kind : {writes.deletes, writes.updates, writes.inserts}) {
+    for (const Write& write : kind) {
+      capture::append_run(
+          log, capture::RowRun::of(0, if_valid(write.old_place), if_valid(write.new_place)));
+    }
+  }
+}
+
+}  // namespace
+
+BlockNumber StoredRows::scan_chunk(BlockNumber first, RowLocator* locator,
+                                   const std::function<void(engine::Row)>& visit) const {
+  note_progress();
+  eval::HeapReader reader(view_, nullptr);
+  const bool at_end = uint64{first} + kStoredChunkBlocks >= reader.blocks();
+  std::vector<Write> found;
+  reader.scan(first, kStoredChunkBlocks, [&](engine::Row row, ItemPointerData place) {
+    if (locator != nullptr) found.push_back({.row = {}, .hash = row.hash(), .old_place = place});
+    visit(row);
+  });
+  reader.close();
+  if (locator != nullptr) locator->add(found, &Write::old_place);
+  return at_end ? InvalidBlockNumber : first + kStoredChunkBlocks;
+}
+
+void StoredRows::choose_index(double rows) {
+  index_.choose(rows);
+  if (index_.is_chosen()) locator_.reset();
+}
+
+void StoredRows::reconsider_index() {
+  if (!is_read()) return;
+  choose_index(plan::estimated_rows(view_));
+  if (index_.is_chosen() || locator_) return;
+  frontier_ = 0;
+  is_right_ = true;
+}
+
+void StoredRows::read_chunk(RowQueue& result) {
+  if (frontier_ == 0) {
+    const double rows =
+        is_right_ ? plan::estimated_rows(view_) : static_cast<double>(result.size());
+    choose_index(rows);
+    if (!index_.is_chosen()) locator_.emplace().reserve(static_cast<std::size_t>(rows));
+  }
+  if (is_right_ && !locator_) {
+    frontier_ = InvalidBlockNumber;
+    return;
+  }
+  frontier_ = scan_chunk(frontier_, locator_ ? &*locator_ : nullptr, [&](engine::Row row) {
+    if (!is_right_) subtract(row, result);
+  });
+  if (!is_read()) return;
+  for (const auto& [row, weight] : unmatched_) result.push(row, weight);
+  unmatched_.clear();
+}
+
+/// Takes one row from each side, so that few stay unmatched if both are in about the same order.
+void StoredRows::subtract(engine::Row stored, RowQueue& result) {
+  if (!result.empty()) {
+    const auto [row, weight] = result.pop();
+    if (weight == 1 && row == stored) return;
+    unmatched_.add(row, weight);
+  }
+  unmatched_.add(stored, -1);
+}
+
+void StoredRows::locate(std::span<Write> rows, eval::HeapReader& reader) {
+  if (rows.empty() || (index_.is_chosen() && index_.find(rows))) return;
+  if (!locator_) {
+    RowLocator all;
+    for (BlockNumber next = 0; next != InvalidBlockNumber;) {
+      next = scan_chunk(next, &all, [](engine::Row /*row*/) {});
+    }
+    locator_ = std::move(all);
+  }
+  locator_->take(rows, [&](engine::Row row, ItemPointerData place) {
+    return row == reader.fetch(eval::HeapReader::Cursor::old_rows,
+                               ItemPointerGetBlockNumberNoCheck(&place), place.ip_posid);
+  });
+}
+
+void StoredRows::write(const engine::Delta& changes, RowRuns* log,
+                       const std::function<void()>& also_written) {
+  eval::HeapReader reader(view_, nullptr);
+  WritePlan plan(changes, indexed_columns(reader.relation()));
+  Writes writes;
+  try {
+    locate(plan.removals(), reader);
+    reader.release_pages();
+    writes = plan.pair_up();
+    pg::call([&] { write_heap(reader.relation(), writes); });
+    also_written();
+    reader.close();
+  } catch (...) {
+    const UnlimitedMemory unlimited;
+    if (locator_) locator_->add(plan.removals(), &Write::old_place);
+    throw;
+  }
+  const UnlimitedMemory unlimited;
+  if (locator_) locator_->add(plan.arrivals(), &Write::new_place);
+  if (log != nullptr) log_places(writes, *log);
+}
+
+}  // namespace live_views::worker

@@ -1,0 +1,50 @@
+#include "worker/view/poll.hpp"
+
+#include "eval/relation_rows.hpp"
+#include "pg/subtransaction.hpp"
+#include "worker/step/locks.hpp"
+
+namespace live_views::worker {
+
+int64 Poll::run(Step& step, const Definition& definition, engine::Scheduler& scheduler) {
+  engine::Delta changes;
+  if (step.clock >= due_) {
+    const TimestampTz started = GetCurrentTimestamp();
+    error_ = pg::try_in_subtransaction([&] {
+      engine::RowCounts rows = read(definition);
+      for (const auto& [row, weight] : rows) changes.append(row, weight - rows_.weight_of(row));
+      for (const auto& [row, weight] : rows_) {
+        if (rows.weight_of(row) == 0) changes.append(row, -weight);
+      }
+      source_->pending().append(changes);
+      rows_ = std::move(rows);
+    });
+    due_ = std::max(started + definition.refresh_interval(), end_of_rest(started));
+    scheduler.notify(*source_);
+  }
+  step.step_again_by(due_);
+  return error_ ? 0 : static_cast<int64>(changes.size());
+}
+
+engine::RowCounts Poll::read(const Definition& definition) const {
+  note_progress();
+  lock_at_once(source_->relation(), AccessShareLock);
+  engine::RowCounts rows;
+  definition.environment()->activate();
+  eval::show_clock();
+  try {
+    catalog::Inputs inputs;
+    pg::call([&] {
+      inputs.query = source_->query();
+      inputs.relations = list_make1_oid(source_->relation());
+    });
+    eval::query_rows(inputs, 0, [&](engine::Row row) { rows.add(row, 1); });
+  } catch (...) {
+    definition.environment()->recover();
+    throw;
+  }
+  eval::Environment::leave();
+  return rows;
+}
+
+}  // namespace live_views::worker

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/row_map.hpp"
+#include "engine/scheduler.hpp"
+#include "pg/guard.hpp"
+#include "plan/sources.hpp"
+#include "worker/step/step.hpp"
+#include "worker/view/definition.hpp"
+
+namespace live_views::worker {
+
+/// Brings a foreign table's rows to a source, by reading it from time to time and passing on the
+/// difference.
+class Poll {
+ public:
+  explicit Poll(plan::ForeignSource& source) : source_(&source) {}
+
+  /// Polls if that is due. Returns the number of rows that changed.
+  int64 run(Step& step, const Definition& definition, engine::Scheduler& scheduler);
+  /// Why the last poll failed.
+  const std::optional<pg::Error>& error() const { return error_; }
+
+ private:
+  engine::RowCounts read(const Definition& definition) const;
+
+  plan::ForeignSource* source_;
+  engine::RowCounts rows_;
+  TimestampTz due_ = 0;
+  std::optional<pg::Error> error_;
+};
+
+}  // namespace live_views::worker
