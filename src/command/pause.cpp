@@ -18,6 +18,8 @@ Datum change_pause(Oid view, bool paused) {
   catalog::require_live_view(view);
   shared::end_ddl(shared::begin_ddl(shared::DdlScope::database));
   catalog::set_paused(view, paused);
+  // Even if it was not paused, this ends the wait of a view that has failed.
+  CacheInvalidateRelcacheByRelid(view);
   PG_RETURN_VOID();
 }
 

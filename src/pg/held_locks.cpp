@@ -40,8 +40,8 @@ void visit_held(const PROCLOCK* held, Visit visit, void* argument) {
 }
 
 template <class VisitHeld>
-void visit_partition(int partition, VisitHeld visit) {
-  auto* list = &MyProc->myProcLocks[partition];
+void visit_partition(PGPROC* holder, int partition, VisitHeld visit) {
+  auto* list = &holder->myProcLocks[partition];
 #if PG_VERSION_NUM >= 160000
   const auto* head = &list->head;
 #else
@@ -63,16 +63,21 @@ void for_each_written_relation(Visit visit, void* argument) {
   // is missed.
   visit_fast_path(visit, argument);
   for (int partition = 0; partition < NUM_LOCK_PARTITIONS; ++partition) {
-    visit_partition(partition, [&](const PROCLOCK* held) { visit_held(held, visit, argument); });
+    visit_partition(MyProc, partition,
+                    [&](const PROCLOCK* held) { visit_held(held, visit, argument); });
   }
 }
 
-bool blocks_relation_lock() {
+bool blocks_relation_lock(PGPROC* holder) {
   bool blocks = false;
   for (int partition = 0; partition < NUM_LOCK_PARTITIONS; ++partition) {
-    visit_partition(partition, [&](const PROCLOCK* held) {
-      const LOCK& lock = *held->tag.myLock;
-      blocks = blocks || (lock.tag.locktag_type == LOCKTAG_RELATION && lock.waitMask != 0);
+    visit_partition(holder, partition, [&](const PROCLOCK* held) {
+      const LOCK* lock = held->tag.myLock;
+      if (lock->tag.locktag_type != LOCKTAG_RELATION) return;
+      for (LOCKMODE mode = 1; mode <= MaxLockMode; ++mode) {
+        blocks = blocks || ((held->holdMask & LOCKBIT_ON(mode)) != 0 &&
+                            (GetLocksMethodTable(lock)->conflictTab[mode] & lock->waitMask) != 0);
+      }
     });
   }
   return blocks;

@@ -12,8 +12,8 @@ Bitmapset* columns_that_block_hot(Relation relation);
 /// Under the active snapshot.
 IndexScanDesc begin_index_scan(Relation heap, Relation index, int keys);
 
-/// Whether another process waits for a lock on a relation on which this one holds some.
-bool blocks_relation_lock();
+/// Whether some process waits for a lock on a relation that conflicts with one of the holder's.
+bool blocks_relation_lock(PGPROC* holder = MyProc);
 
 /// Whether the planner may rely on it. From version 18, a NOT NULL can be NOT VALID.
 bool is_never_null(TupleDesc columns, int index);

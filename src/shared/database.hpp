@@ -51,6 +51,8 @@ struct Lane {
   std::atomic<TimestampTz> heartbeat;
   /// When the step under way began, or zero.
   std::atomic<TimestampTz> busy_since;
+  /// The launcher has seen someone wait for one of its locks.
+  std::atomic<bool> blocks_lock;
 
   /// It sleeps until the next commit, and wants to be told of it.
   std::atomic<bool> idle;
@@ -71,6 +73,8 @@ struct Lane {
   bool has_uncounted_commits;
   /// What `finished` was on each counter just before the last step's snapshot.
   std::array<uint64, CounterSet::kCounters> covered;
+  /// The same for the step under way. Only its own process uses these.
+  std::array<uint64, CounterSet::kCounters> covering;
 
   LaneSet bit() const { return LaneSet{1} << number; }
   bool is_first() const { return number == 0; }

@@ -166,7 +166,7 @@ void request_launch(Oid database) {
     launcher->requests[launcher->request_count++] = database;
   }
   LWLockRelease(state_lock);
-  if (Latch* latch = launcher->latch) SetLatch(latch);
+  wake_launcher();
 }
 
 bool take_launch_request(Oid* database) {
@@ -178,5 +178,9 @@ bool take_launch_request(Oid* database) {
 }
 
 void set_launcher_latch(Latch* latch) { launcher->latch = latch; }
+
+void wake_launcher() {
+  if (Latch* latch = launcher->latch) SetLatch(latch);
+}
 
 }  // namespace live_views::shared

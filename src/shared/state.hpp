@@ -96,5 +96,7 @@ void request_launch(Oid database);
 /// For the launcher: returns the next such request, or false if there is none.
 bool take_launch_request(Oid* database);
 void set_launcher_latch(Latch* latch);
+/// Safe in a signal handler.
+void wake_launcher();
 
 }  // namespace live_views::shared

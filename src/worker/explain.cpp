@@ -59,10 +59,10 @@ class Description {
 void describe(shared::ExplainReply& reply, const Views& views) {
   const View* view = views.find(reply.view);
   if (view == nullptr) return;
-  if (view->dataflow() != nullptr) {
-    Description(reply, views, *view->stored_rows()).add(*view->dataflow()->operators().back());
-  } else if (!view->why_recomputed().empty()) {
-    append(reply, {"1", "{}", "Recompute", view->why_recomputed(), "the whole query", "1"});
+  if (const Operators* operators = view->operators()) {
+    Description(reply, views, *operators->stored).add(*operators->dataflow.operators().back());
+  } else if (const auto* recomputing = view->as<Recomputing>()) {
+    append(reply, {"1", "{}", "Recompute", recomputing->reason, "the whole query", "1"});
   }
 }
 

@@ -24,7 +24,7 @@ std::vector<TransactionId> own_transactions() {
 }  // namespace
 
 TimestampTz Stepper::step(bool wanted) {
-  note_progress();
+  note_step();
   eval::apply_memory_limits();
   read_counters();
   const TimestampTz previous_clock = clock_;
@@ -87,17 +87,18 @@ void Stepper::look_at_running_transactions() {
 }
 
 void Stepper::read_counters() {
-  counts_.clear();
-  tables_.counters().for_each([&](std::size_t counter) {
-    counts_.push_back({counter, database_.counters[counter].finished});
-  });
+  counted_ = tables_.counters();
+  counted_.for_each(
+      [&](std::size_t counter) { lane_.covering[counter] = database_.counters[counter].finished; });
   newest_prepared_ = database_.newest_prepared;
 }
 
 bool Stepper::has_new_commits() const {
-  return std::ranges::any_of(counts_, [&](const Count& count) {
-    return database_.counters[count.counter].finished != count.finished;
+  bool any = false;
+  counted_.for_each([&](std::size_t counter) {
+    any = any || database_.counters[counter].finished != lane_.covering[counter];
   });
+  return any;
 }
 
 /// A commit that the snapshot sees has raised its counters and written its record before that.
@@ -120,7 +121,7 @@ void Stepper::publish(const Step& step, const SnapshotData& snapshot,
         U64FromFullTransactionId(next) - (XidFromFullTransactionId(next) - snapshot.xmin);
     LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
     views_.publish();
-    for (const auto [counter, finished] : counts_) lane_.covered[counter] = finished;
+    counted_.for_each([&](std::size_t index) { lane_.covered[index] = lane_.covering[index]; });
     if (newest_prepared_ < oldest_running) lane_.covered_prepared = newest_prepared_;
     lane_.has_uncounted_commits = uncounted_.any();
     lane_.step = step.number;

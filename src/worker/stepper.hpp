@@ -21,11 +21,6 @@ class Stepper {
   subscribe::Publisher& publisher() { return publisher_; }
 
  private:
-  struct Count {
-    std::size_t counter;
-    uint64 finished;
-  };
-
   void read_counters();
   void look_at_running_transactions();
   const SnapshotData& begin();
@@ -43,8 +38,8 @@ class Stepper {
   /// Such a commit may be new to this step.
   bool expects_uncounted_ = true;
 
-  /// As they were just before the step's snapshot.
-  std::vector<Count> counts_;
+  /// The counters that were read just before the step's snapshot.
+  shared::CounterSet counted_;
   uint64 newest_prepared_ = 0;
   TimestampTz clock_ = 0;
   TimestampTz last_duration_ = 0;

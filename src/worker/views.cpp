@@ -7,9 +7,9 @@
 namespace live_views::worker {
 
 void Views::advance(Step& step) {
-  StallWatch::forget();
-  examine(step);
-  const StallWatch watch(watches_for_stalls());
+  check_settings();
+  check_catalogs(step);
+  watch_for_stalls();
   for (const Table* table : tables_.changed()) activate_readers_of(table->oid);
   // Those that this adds come later in the order, and so are visited too.
   for (const std::size_t position : active_) activate_readers_of(order_[position].view->oid());
@@ -18,10 +18,30 @@ void Views::advance(Step& step) {
   // The shared operators point to each other until they settle, so no view may go before that.
   shared_.scheduler.settle();
   eval::Environment::leave();
-  for (const std::size_t position : active_) {
-    order_[position].view->finish(step, order_[position].inner_views);
-  }
+  store(step);
   merge_loaded_views();
+  worker::watch_for_stalls(nullptr);
+}
+
+/// Views of one depth are written together.
+void Views::store(Step& step) {
+  for (auto first = active_.begin(); first != active_.end();) {
+    const auto last = std::find_if(first, active_.end(), [&](std::size_t position) {
+      return order_[position].depth != order_[*first].depth;
+    });
+    std::vector<ViewWrite*> writes;
+    for (auto next = first; next != last; ++next) {
+      if (ViewWrite* write = order_[*next].view->prepare(step)) writes.push_back(write);
+    }
+    write_views(writes, tables_, publisher_);
+    for (; first != last; ++first) order_[*first].view->finish(step);
+  }
+}
+
+/// A limit may have been raised. A view that waits for another attempt is active.
+void Views::check_settings() {
+  if (std::exchange(settings_loaded_at_, PgReloadTime) == PgReloadTime) return;
+  for (const std::size_t position : active_) order_[position].view->end_backoff();
 }
 
 void Views::activate_readers_of(Oid table) {
@@ -30,34 +50,36 @@ void Views::activate_readers_of(Oid table) {
   }
 }
 
-void Views::examine(Step& step) {
+void Views::check_catalogs(Step& step) {
   const bool has_moves = take_arrivals(step);
   if (pending_catalog_changes().any()) {
     const CatalogChanges changes = take_catalog_changes();
     if (shared::own_lane->is_first()) find_new_views(changes, step);
     for (std::size_t position = 0; position < order_.size(); ++position) {
       order_[position].view->note_catalog_changes(changes);
-      if (order_[position].view->is_in_doubt()) active_.insert(position);
+      if (order_[position].view->needs_check()) active_.insert(position);
     }
   }
   if (views_.size() != order_.size()) put_in_order();
   bool rebuilt = false;
-  {
-    const StallWatch watch(watches_for_stalls());
-    for (const std::size_t position : active_) {
-      rebuilt = order_[position].view->examine(step) || rebuilt;
-    }
+  watch_for_stalls();
+  for (const std::size_t position : active_) {
+    rebuilt = order_[position].view->check_catalogs(step) || rebuilt;
   }
   if (!rebuilt && !has_moves) return;
   std::erase_if(views_, [&](const auto& entry) {
-    if (entry.second.is_dropped()) dropped_.push_back(entry.first);
-    return entry.second.is_dropped();
+    const bool is_dropped = entry.second.template as<Dropped>() != nullptr;
+    if (is_dropped) dropped_.push_back(entry.first);
+    return is_dropped;
   });
   send_off_leavers();
   put_in_order();
 }
 
-bool Views::watches_for_stalls() const { return views_.size() > 1 && placement::has_slow_lane(); }
+void Views::watch_for_stalls() const {
+  const bool can_move = views_.size() > 1 && placement::has_slow_lane();
+  worker::watch_for_stalls(can_move ? &shared_counters_ : nullptr);
+}
 
 /// Returns whether any view may have to move.
 bool Views::take_arrivals(Step& step) {
@@ -73,7 +95,7 @@ void Views::send_off_leavers() {
   for (const auto& [oid, view] : views_) {
     const bool is_new = view.definition() != nullptr && unplaced_.erase(oid) != 0;
     candidates.push_back(
-        {oid, is_new ? &view.definition()->counters() : nullptr, {}, view.is_slow()});
+        {oid, is_new ? &view.definition()->counters() : nullptr, {}, view.as<Moving>() != nullptr});
     for (const auto& table : view.tables()) {
       if (table->is_live_view) candidates.back().inner_views.push_back(table->oid);
     }
@@ -85,10 +107,10 @@ void Views::send_off_leavers() {
 
 /// Returns false if it is here already.
 bool Views::add(Oid view, Step& step) {
-  if (!views_.try_emplace(view, view, tables_, publisher_).second) return false;
+  if (!views_.try_emplace(view, view, tables_).second) return false;
   // Its readers have heard nothing of what another lane wrote to it.
   for (auto [reader, end] = readers_.equal_range(view); reader != end; ++reader) {
-    order_[reader->second].view->start_over(step);
+    order_[reader->second].view->rebuild(step);
   }
   return true;
 }
@@ -110,30 +132,50 @@ void Views::put_in_order() {
   order_.clear();
   readers_.clear();
   active_.clear();
-  std::map<Oid, bool> placed;
-  const std::function<View*(Oid)> place = [&](Oid oid) -> View* {
+  constexpr int kUnderWay = -1;
+  std::map<Oid, int> depths;
+  const std::function<Entry(Oid)> enter = [&](Oid oid) -> Entry {
     const auto found = views_.find(oid);
-    if (found == views_.end()) return &never_live_;
-    const auto [mark, is_new] = placed.emplace(oid, false);
-    if (!is_new) return mark->second ? &found->second : &never_live_;
-    Entry entry{&found->second, {}};
+    if (found == views_.end()) return {&never_live_, 0};
+    const auto [known, is_new] = depths.emplace(oid, kUnderWay);
+    if (!is_new && known->second == kUnderWay) return {&never_live_, 0};
+    Entry entry{&found->second, is_new ? 0 : known->second};
+    if (!is_new) return entry;
+    std::vector<const View*> inner_views;
     for (const auto& table : entry.view->tables()) {
-      if (table->is_live_view) entry.inner_views.push_back(place(table->oid));
+      if (!table->is_live_view) continue;
+      const Entry inner = enter(table->oid);
+      inner_views.push_back(inner.view);
+      entry.depth = std::max(entry.depth, inner.depth + 1);
     }
-    for (const auto& table : entry.view->tables()) readers_.emplace(table->oid, order_.size());
-    if (!entry.view->is_at_rest()) active_.insert(order_.size());
-    order_.push_back(std::move(entry));
-    mark->second = true;
-    return &found->second;
+    entry.view->set_inner_views(std::move(inner_views));
+    known->second = entry.depth;
+    return order_.emplace_back(entry);
   };
-  for (const auto& [oid, view] : views_) place(oid);
+  for (const auto& [oid, view] : views_) enter(oid);
+  std::ranges::stable_sort(order_, {}, &Entry::depth);
+
+  shared::CounterSet watched;
+  shared_counters_ = shared::CounterSet::common();
+  for (std::size_t position = 0; position < order_.size(); ++position) {
+    const View& view = *order_[position].view;
+    if (!view.is_at_rest()) active_.insert(position);
+    for (const auto& table : view.tables()) {
+      readers_.emplace(table->oid, position);
+      const std::size_t counter = shared::CounterSet::counter_of(table->oid);
+      (watched.has(counter) ? shared_counters_ : watched).add(counter);
+    }
+  }
 }
 
 void Views::merge_loaded_views() {
   const auto view_at = [&](std::size_t position) { return order_[position].view; };
   if (std::ranges::any_of(active_, &View::is_out_of_step, view_at)) return;
   for (const std::size_t position : active_) {
-    if (view_at(position)->wants_merge()) view_at(position)->merge_into(shared_);
+    Operators* operators = view_at(position)->operators();
+    if (operators != nullptr && operators->dataflow.wants_merge()) {
+      operators->dataflow.merge_into(shared_);
+    }
   }
 }
 
@@ -178,8 +220,8 @@ const View* Views::find(Oid view) const {
 std::map<const engine::Operator*, int> Views::count_users() const {
   std::map<const engine::Operator*, int> users;
   for (const Entry& entry : order_) {
-    if (entry.view->dataflow() == nullptr) continue;
-    for (const engine::OperatorPtr& node : entry.view->dataflow()->operators()) ++users[node.get()];
+    if (entry.view->operators() == nullptr) continue;
+    for (const auto& node : entry.view->operators()->dataflow.operators()) ++users[node.get()];
   }
   return users;
 }

@@ -27,13 +27,16 @@ class Views {
  private:
   struct Entry {
     View* view;
-    std::vector<View*> inner_views;
+    /// The longest chain of live views under it.
+    int depth;
   };
 
   bool add(Oid view, Step& step);
   void find_new_views(const CatalogChanges& changes, Step& step);
-  void examine(Step& step);
-  bool watches_for_stalls() const;
+  void check_catalogs(Step& step);
+  void check_settings();
+  void watch_for_stalls() const;
+  void store(Step& step);
   bool take_arrivals(Step& step);
   void send_off_leavers();
   void put_in_order();
@@ -44,7 +47,7 @@ class Views {
   subscribe::Publisher& publisher_;
   SharedDataflow shared_;
   std::map<Oid, View> views_;
-  /// Each comes after its inner views.
+  /// By depth, so each comes after its inner views.
   std::vector<Entry> order_;
   /// These hold positions in that order. A step visits only the active views.
   std::multimap<Oid, std::size_t> readers_;
@@ -53,7 +56,10 @@ class Views {
   /// Found in the catalogs, and not yet given a lane.
   std::set<Oid> unplaced_;
   std::vector<Oid> leavers_;
-  View never_live_{InvalidOid, tables_, publisher_};
+  View never_live_{InvalidOid, tables_};
+  /// Those that more than one view watches.
+  shared::CounterSet shared_counters_;
+  TimestampTz settings_loaded_at_ = PgReloadTime;
   TimestampTz release_tables_at_ = 0;
 };
 

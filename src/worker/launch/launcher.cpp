@@ -10,6 +10,7 @@
 #include "pg/background_worker.hpp"
 #include "pg/guard.hpp"
 #include "pg/list.hpp"
+#include "pg/maintenance.hpp"
 #include "shared/options.hpp"
 #include "shared/requirements.hpp"
 #include "worker/launch/placement.hpp"
@@ -146,6 +147,7 @@ class Launcher {
     }
     if (state.worker == nullptr && lane.pid == 0) return false;
     end_if_stuck(lane, now);
+    look_for_lock_waiters(lane);
     if (state.worker == nullptr) look_again_by(now + milliseconds(20));
     return true;
   }
@@ -209,6 +211,12 @@ class Launcher {
     });
     if (lane.is_first()) return lane.database->end_processes();
     pg::end_process(lane.pid);
+  }
+
+  /// A worker in a long step wakes the launcher for this, and gives way as autovacuum does.
+  static void look_for_lock_waiters(shared::Lane& lane) {
+    PGPROC* process = lane.busy_since == 0 ? nullptr : BackendPidGetProc(lane.pid);
+    lane.blocks_lock = process != nullptr && pg::blocks_relation_lock(process);
   }
 
   void look_again_by(TimestampTz time) { next_look_ = std::min(next_look_, time); }

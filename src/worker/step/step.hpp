@@ -1,7 +1,5 @@
 #pragma once
 
-#include <limits>
-
 #include "worker/step/watchdog.hpp"
 
 namespace live_views::worker {
@@ -21,7 +19,7 @@ struct Step {
   /// What the step leaves for later ones: the oldest transaction whose rows are still to be read,
   /// and when there is work to do even if nothing commits.
   TransactionId needed_xmin;
-  TimestampTz next_due = std::numeric_limits<TimestampTz>::max();
+  TimestampTz next_due = kNever;
   /// The fewest blocks that a view has yet to load. Such views get the step's time for loads.
   uint64 shortest_load = std::numeric_limits<uint64>::max();
   /// When the first of them began, or zero. Longer loads before it take none of its time.

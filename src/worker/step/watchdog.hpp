@@ -1,14 +1,19 @@
 #pragma once
 
-// A view's work that makes no progress for `live_views.timeout` is cancelled. If that fails too, as
-// when the process is stopped, the launcher misses the heartbeat and ends it.
+// A timer that cancels a view's work when that makes no progress for `live_views.timeout`, holds up
+// other views, or keeps a lock that someone waits for. If that fails too, as when the process is
+// stopped, the launcher misses the heartbeat and ends it.
 
 #include "shared/state.hpp"
+#include "worker/step/backoff.hpp"
+#include "worker/step/failure.hpp"
 
 namespace live_views::worker {
 
 /// Once, as the worker starts. May raise.
 void install_watchdog();
+/// As a step begins.
+void note_step();
 /// Starts the timeout anew. Cheap enough to call for each batch of rows.
 void note_progress();
 /// Operators are passing rows, though they may never finish.
@@ -16,29 +21,27 @@ void note_rows();
 /// Stops the timeout until the next progress.
 void note_waiting();
 
-/// While one is on, work that holds up the lane's other views is cancelled long before the timeout,
-/// so that its view can go on in the slow lane. The innermost one counts.
-class StallWatch {
+/// Why work was last cancelled in this step. A cancel from outside counts as a timeout.
+Cause cause_of_cancel();
+/// Someone waits for a lock that this step keeps until its end, so it should write no more.
+bool must_give_way();
+
+/// Work that holds up the lane's other views is cancelled long before the timeout, so that its view
+/// can go on in the slow lane. This gives the counters that more than one view watches, or null if
+/// nothing is to be cancelled for that reason.
+void watch_for_stalls(const shared::CounterSet* shared_counters);
+
+/// The time in which the worker does one piece of work for one view.
+class Turn {
  public:
-  explicit StallWatch(bool on);
-  StallWatch(const StallWatch&) = delete;
-  StallWatch& operator=(const StallWatch&) = delete;
-  ~StallWatch();
+  /// The view watches `counters`, and a move to the slow lane would have it load `blocks` again.
+  Turn(const shared::CounterSet& counters, uint64 blocks);
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn();
 
-  /// Whether one has, since `forget`.
-  static bool has_cancelled();
-  static void forget();
-
- private:
-  bool was_on_;
+  /// The work is known to end, though it may pass no rows for long.
+  static void allow_silence();
 };
-
-/// Work that cannot be done in slices is followed by a rest, so that it cannot starve other views.
-inline TimestampTz end_of_rest(TimestampTz started, int times_as_long = 3) {
-  const TimestampTz now = GetCurrentTimestamp();
-  return now + times_as_long * (now - started);
-}
-
-inline constexpr TimestampTz milliseconds(int64 count) { return count * 1000; }
 
 }  // namespace live_views::worker

@@ -14,8 +14,11 @@ constexpr std::size_t kWordsInInsert = 8192;
 
 class HeapWriter {
  public:
-  explicit HeapWriter(Relation relation)
-      : relation_(relation), state_(CreateExecutorState()), target_(makeNode(ResultRelInfo)) {
+  HeapWriter(Relation relation, std::optional<engine::Row>& indexing)
+      : relation_(relation),
+        indexing_(indexing),
+        state_(CreateExecutorState()),
+        target_(makeNode(ResultRelInfo)) {
     InitResultRelInfo(target_, relation, 0, nullptr, 0);
     ExecOpenIndices(target_, false);
   }
@@ -89,11 +92,14 @@ class HeapWriter {
   void index(Write& write, TupleTableSlot* row, pg::IndexUpdate which) const {
     write.new_place = row->tts_tid;
     if (which != pg::IndexUpdate::none && target_->ri_NumIndices > 0) {
+      indexing_ = write.row;
       pg::insert_index_entries(target_, row, state_, which, ItemPointerIsValid(&write.old_place));
+      indexing_.reset();
     }
   }
 
   Relation relation_;
+  std::optional<engine::Row>& indexing_;
   EState* state_;
   ResultRelInfo* target_;
   std::array<TupleTableSlot*, kRowsInInsert> slots_{};
@@ -103,8 +109,8 @@ class HeapWriter {
 
 }  // namespace
 
-void write_heap(Relation relation, const Writes& writes) {
-  HeapWriter writer(relation);
+void write_heap(Relation relation, Writes& writes) {
+  HeapWriter writer(relation, writes.indexing);
   for (Write& write : writes.deletes) writer.remove(write);
   for (Write& write : writes.updates) writer.update(write);
   for (std::span<Write> rest = writes.inserts; !rest.empty();) {

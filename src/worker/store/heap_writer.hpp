@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "engine/row.hpp"
@@ -22,9 +23,11 @@ struct Writes {
   std::span<Write> deletes;
   std::span<Write> updates;
   std::span<Write> inserts;
+  /// Set while a row's index entries are made, so that an error can be traced to it.
+  std::optional<engine::Row> indexing{};
 };
 
 /// Changes a heap and its indexes. May raise.
-void write_heap(Relation relation, const Writes& writes);
+void write_heap(Relation relation, Writes& writes);
 
 }  // namespace live_views::worker

@@ -2,7 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "pg/subtransaction.hpp"
-#include "worker/step/errors.hpp"
+#include "worker/step/failure.hpp"
 #include "worker/step/locks.hpp"
 
 namespace live_views::worker {
@@ -55,8 +55,8 @@ void StandbyNotice::update(Step& step, const shared::ViewStatus& status, const p
     is_stored_ = is_stored_ || pg::call([&] { return try_to_store(view_, halt_); });
   });
   if (is_stored_) return;
-  const bool is_locked = !failure || is_lock_conflict(*failure);
-  step.step_again_by(step.clock + (is_locked ? milliseconds(100) : kRetryInterval));
+  const bool is_locked = !failure || diagnose(*failure).is_delay();
+  step.step_again_by(step.clock + (is_locked ? milliseconds(100) : seconds(5)));
 }
 
 void halt_all_views(const shared::Failure& failure) {

@@ -4,7 +4,6 @@
 #include "plan/index_need.hpp"
 #include "worker/step/watchdog.hpp"
 #include "worker/store/unlimited_memory.hpp"
-#include "worker/store/write_plan.hpp"
 
 namespace live_views::worker {
 namespace {
@@ -107,26 +106,28 @@ void StoredRows::locate(std::span<Write> rows, eval::HeapReader& reader) {
   });
 }
 
-void StoredRows::write(const engine::Delta& changes, RowRuns* log,
-                       const std::function<void()>& also_written) {
+void StoredRows::write(const engine::Delta& changes) {
   eval::HeapReader reader(view_, nullptr);
-  WritePlan plan(changes, indexed_columns(reader.relation()));
-  Writes writes;
-  try {
-    locate(plan.removals(), reader);
-    reader.release_pages();
-    writes = plan.pair_up();
-    pg::call([&] { write_heap(reader.relation(), writes); });
-    also_written();
-    reader.close();
-  } catch (...) {
-    const UnlimitedMemory unlimited;
-    if (locator_) locator_->add(plan.removals(), &Write::old_place);
-    throw;
-  }
+  writes_ = {};
+  plan_.emplace(changes, indexed_columns(reader.relation()));
+  locate(plan_->removals(), reader);
+  reader.release_pages();
+  writes_ = plan_->pair_up();
+  pg::call([&] { write_heap(reader.relation(), writes_); });
+  reader.close();
+}
+
+void StoredRows::keep(RowRuns* log) {
   const UnlimitedMemory unlimited;
-  if (locator_) locator_->add(plan.arrivals(), &Write::new_place);
-  if (log != nullptr) log_places(writes, *log);
+  if (locator_) locator_->add(plan_->arrivals(), &Write::new_place);
+  if (log != nullptr) log_places(writes_, *log);
+  plan_.reset();
+}
+
+void StoredRows::take_back() {
+  const UnlimitedMemory unlimited;
+  if (locator_ && plan_) locator_->add(plan_->removals(), &Write::old_place);
+  plan_.reset();
 }
 
 }  // namespace live_views::worker

@@ -4,8 +4,9 @@
 #include "eval/heap_reader.hpp"
 #include "worker/input/capture_link.hpp"
 #include "worker/store/row_locator.hpp"
+#include "worker/store/row_queue.hpp"
 #include "worker/store/view_index.hpp"
-#include "worker/view/result.hpp"
+#include "worker/store/write_plan.hpp"
 
 namespace live_views::worker {
 
@@ -23,9 +24,14 @@ class StoredRows {
   void assume_right() { is_right_ = true; }
   bool is_read() const { return frontier_ == InvalidBlockNumber; }
 
-  /// Adds netted `changes` to the heap, and their places to `log` if there is one. Then calls
-  /// `also_written`. If anything throws, nothing here has changed.
-  void write(const engine::Delta& changes, RowRuns* log, const std::function<void()>& also_written);
+  /// Adds netted `changes` to the heap. Once the subtransaction has ended, one of the next two
+  /// follows, and the changes must live until then.
+  void write(const engine::Delta& changes);
+  /// Adds the rows' addresses to `log`, if there is one.
+  void keep(RowRuns* log);
+  void take_back();
+  /// The row that was being indexed when `write` threw.
+  std::optional<engine::Row> refused_row() const { return plan_ ? writes_.indexing : std::nullopt; }
 
   /// For when the view's indexes or statistics may have changed. If its index has gone, the rows
   /// have to be read again.
@@ -51,6 +57,9 @@ class StoredRows {
   bool is_right_ = false;
   /// Rows that have been read from one side and not yet from the other.
   engine::RowCounts unmatched_;
+  /// Of a write that has been neither kept nor taken back.
+  std::optional<WritePlan> plan_;
+  Writes writes_;
 };
 
 }  // namespace live_views::worker

@@ -2,10 +2,9 @@
 
 #include "catalog/live_view.hpp"
 #include "catalog/table_guard.hpp"
-#include "pg/subtransaction.hpp"
 #include "plan/compile_view.hpp"
-#include "worker/step/errors.hpp"
-#include "worker/step/locks.hpp"
+#include "shared/vouchers.hpp"
+#include "worker/store/view_access.hpp"
 #include "worker/view/view.hpp"
 
 namespace live_views::worker {
@@ -19,117 +18,104 @@ engine::OperatorPtr compile(const catalog::Inputs& inputs, const Definition& def
 }  // namespace
 
 void View::note_catalog_changes(const CatalogChanges& changes) {
-  in_doubt_ = in_doubt_ || changes.touch(oid_) ||
-              (definition_ ? definition_->is_put_in_doubt_by(changes) : !dormant_);
+  // This is how `resume`, REFRESH and the drop of an index make themselves known.
+  if (changes.relations.contains(oid_)) end_backoff();
+  is_invalidated_ = is_invalidated_ || changes.touch(oid_) || as<Invalid>() != nullptr ||
+                    (definition() != nullptr && definition()->is_put_in_doubt_by(changes));
 }
 
-bool View::examine(Step& step) {
-  if (!in_doubt_) return false;
-  if (!definition_ && !step.has_time_left()) {
+bool View::check_catalogs(Step& step) {
+  if (!needs_check()) return false;
+  if (definition() == nullptr && !step.has_time_left()) {
     step.step_again_by(step.clock);
     return false;
   }
-  note_progress();
+  const DefinitionPtr before = definition_of(state_);
+  const Turn turn(status_.counters, blocks_to_reload());
   const ShortLockWaits short_waits;
-  bool rebuilt = false;
-  // Rolling back frees the locks, of which a step that examines all views would hold too many.
-  auto error = pg::try_in_subtransaction([&] { analyze(step, rebuilt); }, pg::Ending::roll_back);
-  if (error && is_lock_conflict(*error)) {
-    must_rebuild_ = must_rebuild_ || rebuilt;
+  const auto error = with_short_locks([&] { analyze(step); });
+  if (error && diagnose(*error).is_delay()) {
     step.step_again_soon();
-    return rebuilt;
+    return definition_of(state_) != before;
   }
-  if (!error && must_rebuild_) return examine(step);
-  in_doubt_ = false;
+  is_invalidated_ = false;
   has_news_ = true;
-  stale_ = stale_ || error_.has_value();
-  if (!error) return rebuilt;
-  discard();
-  retry_at_ = may_pass_by_itself(*error) ? step.clock + kRetryInterval : 0;
-  error_ = std::move(error);
-  return true;
+  if (error)
+    enter(analysis_failed(state_, diagnose(*error), failures_, GetCurrentTimestamp()), step);
+  Attempts* attempts = attempts_of(state_);
+  if (attempts != nullptr && attempts->failure) attempts->is_needed = true;
+  return definition_of(state_) != before || as<Dropped>() != nullptr;
 }
 
-void View::analyze(const Step& step, bool& rebuilt) {
+void View::analyze(const Step& step) {
   const auto exists = [&] { return pg::call([&] { return catalog::is_live_view(oid_); }); };
   if (exists()) lock_at_once(oid_, AccessShareLock);
   if (!exists()) {
-    dropped_ = rebuilt = true;
-    return discard();
+    state_ = Dropped();
+    return;
   }
   as_owner(oid_, [&](Relation view) {
-    const bool paused = pg::call([&] { return catalog::is_paused(oid_); });
-    if (paused || !RelationIsPopulated(view)) {
-      rebuilt = true;
-      discard();
-      dormant_ = RelationIsPopulated(view) ? Phase::paused : Phase::unpopulated;
-      return;
+    if (!RelationIsPopulated(view)) {
+      state_ = Unpopulated();
+    } else if (pg::call([&] { return catalog::is_paused(oid_); })) {
+      state_ = Paused();
+    } else {
+      if (definition() != nullptr) definition()->lock_relations();
+      const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
+      if (!keep_up_with(view, inputs, step)) build(view, inputs, step);
     }
-    if (definition_) definition_->lock_relations();
-    const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-    const bool same = definition_ && definition_->fingerprint() == inputs.fingerprint();
-    if (same && !must_rebuild_ && !(dataflow_ && dataflow_->could_use_new_index())) {
-      if (dataflow_) stored_->reconsider_index();
-      return;
-    }
-    if (!same && !must_rebuild_ && dataflow_ && definition_->shape() == inputs.shape) {
-      rebuilt = true;
-      return follow_partitions(view, inputs, step);
-    }
-    if (!same) {
-      why_recomputed_.clear();
-      dataflow_failed_at_ = 0;
-      timeouts_ = 0;
-    }
-    rebuilt = true;
-    discard();
-    defined_at_ = step.number;
-    build(view, inputs, step);
-    look_for_voucher();
   });
 }
 
-void View::follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step) {
-  Definition changed(view, inputs, tables_);
-  engine::OperatorPtr root;
-  try {
-    root = compile(inputs, changed);
-  } catch (const eval::NotIncremental&) {
-    root = nullptr;
+/// Returns false if the view has to be built.
+bool View::keep_up_with(Relation view, const catalog::Inputs& inputs, const Step& step) {
+  if (definition() == nullptr) return false;
+  const bool is_same = definition()->fingerprint() == inputs.fingerprint();
+  if (!is_same) failures_.reset();
+  Operators* own = operators();
+  if (own == nullptr) return is_same && as<Unbuilt>() == nullptr;
+  if (!is_same)
+    return definition()->shape() == inputs.shape && follow_partitions(view, inputs, step);
+  if (own->dataflow.could_use_new_index()) return false;
+  own->stored->reconsider_index();
+  if (as<Incremental>() != nullptr && !own->stored->is_read()) {
+    state_ = resume_loading(state_, definition_of(state_));
   }
-  must_rebuild_ = root == nullptr || !dataflow_->follow_partitions(root, changed, step);
-  definition_ = std::move(changed);
-  input_at_ = step.number;
-  stale_ = true;
-  bridged_ = false;
+  return true;
+}
+
+bool View::follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step) {
+  // An error leaves the operators half changed, and then they must be gone.
+  const ViewState before = std::exchange(state_, start_over(state_));
+  auto changed = std::make_shared<Definition>(view, inputs, tables_);
+  try {
+    if (!operators_of(before)->dataflow.follow_partitions(compile(inputs, *changed), *changed,
+                                                          step))
+      return false;
+  } catch (const eval::NotIncremental&) {
+    return false;
+  }
+  state_ = resume_loading(before, std::move(changed));
+  last_input_step_ = step.number;
+  return true;
 }
 
 void View::build(Relation view, const catalog::Inputs& inputs, const Step& step) {
-  definition_.emplace(view, inputs, tables_);
-  if (!why_recomputed_.empty()) return;
+  state_ = start_over(state_);
+  Unbuilt unbuilt = std::get<Unbuilt>(state_);
+  unbuilt.definition = std::make_shared<Definition>(view, inputs, tables_);
+  const Definition& defined = *unbuilt.definition;
+  const std::optional<shared::Voucher> mark = shared::find_voucher(oid_);
+  const bool is_marked = mark && mark->fingerprint == defined.fingerprint();
+  if (!is_marked) shared::discard_voucher(oid_);
   try {
-    dataflow_ = std::make_unique<Dataflow>(compile(inputs, *definition_), *definition_, step);
-    stored_.emplace(oid_);
+    auto built = std::make_shared<Operators>(compile(inputs, defined), defined, oid_, step);
+    // Failing rows are counted as they are loaded.
+    if (is_marked && mark->has_no_failing_rows) built->dataflow.defer_loads();
+    state_ = start_loading(unbuilt, std::move(built), step.number + 1, is_marked);
   } catch (const eval::NotIncremental& construct) {
-    why_recomputed_ = construct.what();
+    state_ = start_recomputing(unbuilt, construct.what(), step.number + 1, is_marked);
   }
-}
-
-void View::discard() {
-  dataflow_.reset();
-  stored_.reset();
-  definition_.reset();
-  dormant_.reset();
-  error_.reset();
-  must_rebuild_ = runs_away_ = bridged_ = has_voucher_ = false;
-  stale_ = true;
-  rest_until_ = retry_at_ = 0;
-}
-
-void View::start_over(Step& step) {
-  dataflow_.reset();
-  in_doubt_ = must_rebuild_ = true;
-  step.step_again_by(step.clock);
 }
 
 }  // namespace live_views::worker

@@ -2,7 +2,7 @@
 
 #include "catalog/live_view.hpp"
 #include "engine/join/join.hpp"
-#include "worker/step/errors.hpp"
+#include "worker/step/failure.hpp"
 #include "worker/step/locks.hpp"
 #include "worker/view/load_plan.hpp"
 
@@ -93,7 +93,7 @@ bool Dataflow::skip_deferred_loads() {
   }
   for (const auto& fed : sources_) std::ranges::for_each(fed->feeds, &Feed::assume_loaded);
   stop_deferring_loads();
-  unwritten().clear();
+  unwritten()->clear();
   return true;
 }
 
@@ -181,6 +181,7 @@ void Dataflow::feed_tables(Step& step) {
 }
 
 void Dataflow::settle(Step& step, const Definition& definition) {
+  settled_step_ = step.number;
   if (probes_.empty()) return run(step, definition);
   settle_with_probes(step, definition);
   if (!held_) return;
@@ -212,7 +213,7 @@ void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
     if (failure()) std::rethrow_exception(failure());
     for (plan::IndexProbe* probe : probes_) probe->close();
   });
-  if (error && !(held_ && is_lock_conflict(*error))) failure_ = std::make_exception_ptr(*error);
+  if (error && !(held_ && diagnose(*error).is_delay())) failure_ = std::make_exception_ptr(*error);
 }
 
 void Dataflow::run(Step& step, const Definition& definition) {
@@ -311,20 +312,24 @@ std::exception_ptr Dataflow::failure() const {
   return failure_;
 }
 
-const pg::Error* Dataflow::poll_error() const {
+const Failure* Dataflow::poll_failure() const {
   const auto failed =
-      std::ranges::find_if(polls_, [](const Poll& poll) { return poll.error().has_value(); });
-  return failed == polls_.end() ? nullptr : &*failed->error();
+      std::ranges::find_if(polls_, [](const Poll& poll) { return poll.failure().has_value(); });
+  return failed == polls_.end() ? nullptr : &*failed->failure();
+}
+
+uint64 Dataflow::blocks() const {
+  uint64 total = 0;
+  for (const auto& fed : sources_) total += fed->blocks();
+  return total;
 }
 
 double Dataflow::progress() const {
   double scanned = 0;
-  double total = 1;
   for (const auto& fed : sources_) {
     for (const Feed& feed : fed->feeds) scanned += feed.scanned_blocks();
-    total += static_cast<double>(fed->blocks());
   }
-  return scanned / total;
+  return scanned / static_cast<double>(1 + blocks());
 }
 
 int64 Dataflow::rows_in(const Step& step) const {

@@ -43,6 +43,7 @@ class Dataflow {
   void feed_tables(Step& step);
   /// Passes on all other input, goes on with loads, and settles.
   void settle(Step& step, const Definition& definition);
+  bool has_settled(const Step& step) const { return settled_step_ == step.number; }
 
   /// One that looks into its tables has to stop as a whole when one is locked, and so shares
   /// nothing.
@@ -58,13 +59,15 @@ class Dataflow {
   bool has_data_errors() const;
   std::exception_ptr failure() const;
   /// Null unless a foreign table could not be read.
-  const pg::Error* poll_error() const;
+  const Failure* poll_failure() const;
+  /// The size of its tables.
+  uint64 blocks() const;
   double progress() const;
   int64 rows_in(const Step& step) const;
   int64 state_bytes() const;
   const std::vector<engine::OperatorPtr>& operators() const { return operators_; }
 
-  RowQueue& unwritten() { return result_->unwritten(); }
+  const std::shared_ptr<RowQueue>& unwritten() const { return result_->unwritten(); }
 
  private:
   template <class Test>
@@ -92,6 +95,7 @@ class Dataflow {
   int64 polled_rows_ = 0;
   std::vector<plan::ClockSource*> clocks_;
   TimestampTz time_ = 0;
+  uint64 settled_step_ = 0;
   bool loaded_ = false;
   /// It had more to load after the last step, and nothing to wait for.
   bool load_goes_on_ = false;

@@ -26,6 +26,11 @@ class Definition {
   /// Zero unless it reads a foreign table.
   TimestampTz refresh_interval() const { return refresh_interval_; }
   const shared::CounterSet& counters() const { return counters_; }
+  /// On no clock, foreign table or other live view.
+  bool depends_only_on_tables() const {
+    return !uses_clock_ && refresh_interval_ == 0 &&
+           std::ranges::none_of(tables_, &Table::is_live_view);
+  }
 
   bool is_put_in_doubt_by(const CatalogChanges& changes) const;
   /// Takes the locks that an analysis needs. Throws at once if one is not free.

@@ -18,7 +18,7 @@ bool is_a(const engine::Operator* node) {
   return dynamic_cast<const Kind*>(node) != nullptr;
 }
 
-Consumers consumers_of(const Operators& operators, const engine::Operator& producer) {
+Consumers consumers_of(const OperatorList& operators, const engine::Operator& producer) {
   Consumers consumers;
   for (const engine::OperatorPtr& node : operators) {
     for (const engine::OperatorPtr& input : node->inputs()) {
@@ -29,7 +29,7 @@ Consumers consumers_of(const Operators& operators, const engine::Operator& produ
 }
 
 /// The operators that take its rows, filtered and projected or not.
-Consumers readers_of(const Operators& operators, const plan::TableSource& source) {
+Consumers readers_of(const OperatorList& operators, const plan::TableSource& source) {
   Consumers readers;
   for (const engine::Operator* node : consumers_of(operators, source)) {
     const bool selects =
@@ -49,14 +49,14 @@ bool is_stateless(const engine::Operator* node) {
 
 }  // namespace
 
-bool is_read_from_index(const Operators& operators, const plan::TableSource& source) {
+bool is_read_from_index(const OperatorList& operators, const plan::TableSource& source) {
   return std::ranges::all_of(readers_of(operators, source), [](const engine::Operator* node) {
     const auto* leading = dynamic_cast<const plan::LeadingRows*>(node);
     return leading != nullptr && leading->loads_itself();
   });
 }
 
-bool is_only_looked_up(const Operators& operators, const plan::TableSource& source) {
+bool is_only_looked_up(const OperatorList& operators, const plan::TableSource& source) {
   const Consumers readers = readers_of(operators, source);
   if (readers.size() != 1) return false;
   const auto* lookup = dynamic_cast<const plan::IndexArrangement*>(readers.front());
@@ -71,7 +71,7 @@ bool is_only_looked_up(const Operators& operators, const plan::TableSource& sour
   });
 }
 
-bool leaves_no_state(const Operators& operators, const plan::TableSource& source) {
+bool leaves_no_state(const OperatorList& operators, const plan::TableSource& source) {
   return std::ranges::all_of(operators, [&](const engine::OperatorPtr& node) {
     return is_stateless(node.get()) || (is_a<engine::MemoryArrangement>(node.get()) &&
                                         std::ranges::count(engine::operators_under(node), &source,

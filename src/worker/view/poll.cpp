@@ -1,7 +1,6 @@
 #include "worker/view/poll.hpp"
 
 #include "eval/relation_rows.hpp"
-#include "pg/subtransaction.hpp"
 #include "worker/step/locks.hpp"
 
 namespace live_views::worker {
@@ -10,7 +9,7 @@ int64 Poll::run(Step& step, const Definition& definition, engine::Scheduler& sch
   engine::Delta changes;
   if (step.clock >= due_) {
     const TimestampTz started = GetCurrentTimestamp();
-    error_ = pg::try_in_subtransaction([&] {
+    const auto error = with_short_locks([&] {
       engine::RowCounts rows = read(definition);
       for (const auto& [row, weight] : rows) changes.append(row, weight - rows_.weight_of(row));
       for (const auto& [row, weight] : rows_) {
@@ -19,11 +18,16 @@ int64 Poll::run(Step& step, const Definition& definition, engine::Scheduler& sch
       source_->pending().append(changes);
       rows_ = std::move(rows);
     });
-    due_ = std::max(started + definition.refresh_interval(), end_of_rest(started));
+    failure_ = error ? std::optional(diagnose(*error)) : std::nullopt;
+    const Time now = GetCurrentTimestamp();
+    backoff_.rest(now, now - started);
+    const bool is_delayed = failure_ && failure_->is_delay();
+    due_ = std::max(started + (is_delayed ? milliseconds(10) : definition.refresh_interval()),
+                    backoff_.until());
     scheduler.notify(*source_);
   }
   step.step_again_by(due_);
-  return error_ ? 0 : static_cast<int64>(changes.size());
+  return failure_ ? 0 : static_cast<int64>(changes.size());
 }
 
 engine::RowCounts Poll::read(const Definition& definition) const {

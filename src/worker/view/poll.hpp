@@ -20,15 +20,16 @@ class Poll {
   /// Polls if that is due. Returns the number of rows that changed.
   int64 run(Step& step, const Definition& definition, engine::Scheduler& scheduler);
   /// Why the last poll failed.
-  const std::optional<pg::Error>& error() const { return error_; }
+  const std::optional<Failure>& failure() const { return failure_; }
 
  private:
   engine::RowCounts read(const Definition& definition) const;
 
   plan::ForeignSource* source_;
   engine::RowCounts rows_;
-  TimestampTz due_ = 0;
-  std::optional<pg::Error> error_;
+  Time due_ = 0;
+  Backoff backoff_;
+  std::optional<Failure> failure_;
 };
 
 }  // namespace live_views::worker

@@ -1,44 +1,9 @@
 #pragma once
 
-#include <deque>
-#include <optional>
-
 #include "engine/operator.hpp"
+#include "worker/store/row_queue.hpp"
 
 namespace live_views::worker {
-
-/// Weighted rows in the order of their arrival. That is mostly the order of the heaps that they
-/// come from and go to, which spares those who keep to it most misses of the processor's cache.
-class RowQueue {
- public:
-  void push(engine::Row row, engine::Weight weight) {
-    if (batches_.empty() || batches_.back().bytes() >= kBatchBytes || reads_last_batch()) {
-      batches_.emplace_back();
-    }
-    batches_.back().append(row, weight);
-    ++size_;
-  }
-
-  /// The row stays valid until the next `pop`.
-  engine::Change pop();
-  /// Nets all rows into one batch, which stays in the queue.
-  const engine::Delta& net();
-  void clear();
-
-  bool empty() const { return size_ == 0; }
-  std::size_t size() const { return size_; }
-
- private:
-  /// Just under a power of two, to which a batch's buffer grows.
-  static constexpr std::size_t kBatchBytes = std::size_t{60} * 1024;
-
-  bool reads_last_batch() const { return next_ && batches_.size() == 1; }
-
-  std::deque<engine::Delta> batches_;
-  /// In the first batch, once some of it has been popped.
-  std::optional<engine::Delta::Iterator> next_;
-  std::size_t size_ = 0;
-};
 
 /// The end of a view's dataflow.
 class Result final : public engine::Operator {
@@ -48,12 +13,24 @@ class Result final : public engine::Operator {
   std::string cost() const override { return "one write"; }
 
   /// What has been produced and not written yet.
-  RowQueue& unwritten() { return unwritten_; }
+  const std::shared_ptr<RowQueue>& unwritten() const { return unwritten_; }
 
  private:
-  void step(engine::Delta& output) override;
+  void step(engine::Delta& /*output*/) override {
+    if (unwritten_->empty()) retractions_ = 0;
+    for (const auto [row, weight] : input(0).output()) {
+      unwritten_->push(row, weight);
+      if (weight < 0) ++retractions_;
+    }
+    // Rows that cancel must not pile up while the view cannot be written.
+    constexpr std::size_t kWorthNetting = 1 << 18;
+    if (retractions_ > std::max(kWorthNetting, unwritten_->size() / 4)) {
+      unwritten_->net();
+      retractions_ = 0;
+    }
+  }
 
-  RowQueue unwritten_;
+  std::shared_ptr<RowQueue> unwritten_ = std::make_shared<RowQueue>();
   std::size_t retractions_ = 0;
 };
 

@@ -1,109 +1,96 @@
-// Writes a view's result, from its operators or from the server's executor.
+// A view's attempts to bring its stored rows up to date, from its operators or from the executor.
 
-#include "pg/subtransaction.hpp"
-#include "worker/step/errors.hpp"
-#include "worker/step/locks.hpp"
 #include "worker/store/unlimited_memory.hpp"
+#include "worker/store/view_access.hpp"
 #include "worker/view/view.hpp"
 
 namespace live_views::worker {
-namespace {
 
-/// After an error a view rests longer than usual, since the next attempt will likely fail too.
-constexpr int kRestAfterError = 10;
+using shared::Phase;
 
-}  // namespace
-
-/// Each attempt that runs into the timeout holds up all views for that long.
-int View::next_rest_after_error(const pg::Error& error) {
-  constexpr int kMostDoublings = 6;
-  if (error.sqlstate() != ERRCODE_QUERY_CANCELED) return kRestAfterError;
-  return kRestAfterError << std::min(timeouts_++, kMostDoublings);
+bool View::may_attempt(const Attempts& attempts, const Step& step) const {
+  return !is_invalidated_ && step.clock >= attempts.next() && !must_give_way();
 }
 
-void View::store(Step& step) {
-  if (!dataflow_ && why_recomputed_.empty()) {
-    in_doubt_ = must_rebuild_ = true;
-    return;
+ViewWrite& View::begin_write(std::shared_ptr<StoredRows> stored,
+                             std::shared_ptr<RowQueue> changes) {
+  write_ = {oid_, std::move(stored), std::move(changes), &status_.counters, blocks_to_reload()};
+  if (const Attempts* attempts = attempts_of(state_)) {
+    write_->has_failed_before = attempts->failure.has_value();
+    write_->obstacle = attempts->obstacle;
   }
-  // The operators may have failed on a row that the executor's plan would never get to. So the
-  // executor decides whether there is an error, and which.
-  const bool recompute = !dataflow_ || dataflow_->has_data_errors();
-  rests_for_data_errors_ = recompute;
+  return *write_;
+}
+
+/// The tables' locks are released before the result is written.
+void View::begin_recomputed_write() {
+  ViewWrite& write = begin_write(std::make_shared<StoredRows>(oid_), std::make_shared<RowQueue>());
+  const Time started = GetCurrentTimestamp();
   const ShortLockWaits short_waits;
-  const TimestampTz started = GetCurrentTimestamp();
-  auto error = pg::try_in_subtransaction([&] {
-    if (recompute) {
-      RowQueue written = store_recomputed();
-      const UnlimitedMemory unlimited;
-      while (dataflow_ && !written.empty()) {
-        const auto [row, weight] = written.pop();
-        dataflow_->unwritten().push(row, -weight);
+  const auto error = with_short_locks([&] {
+    lock_unchanged_view(oid_, RowExclusiveLock);
+    definition()->lock_relations();
+    as_owner(oid_, [&](Relation view) {
+      const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
+      if (inputs.fingerprint() != definition()->fingerprint()) {
+        is_invalidated_ = true;
+        throw view_has_changed();
       }
-    } else if (!dataflow_->unwritten().empty()) {
-      write(dataflow_->unwritten().net());
-      dataflow_->unwritten().clear();
-    }
+      definition_of(state_)->run_query(inputs,
+                                       [&](engine::Row row) { write.changes->push(row, 1); });
+    });
+    while (!write.stored->is_read()) write.stored->read_chunk(*write.changes);
   });
-  if (!dataflow_ || (stored_ && !stored_->is_read())) stored_.reset();
-  if (error && is_lock_conflict(*error) && (!dataflow_ || stored_)) {
-    rest_until_ = started + milliseconds(5);
-    return;
+  if (error) write.failure = diagnose(*error);
+  write.took = GetCurrentTimestamp() - started;
+}
+
+Phase View::conclude_write(Step& step) {
+  ViewWrite& write = *write_;
+  const std::optional<Failure>& failure = write.failure;
+  if (failure && failure->cause == Cause::stall) return enter(Moving{definition_of(state_)}, step);
+  if (!failure && !write.changes->empty()) {
+    status_.rows_out += static_cast<int64>(write.changes->size());
+    // Whatever the cause, readers must see the step that has written.
+    last_input_step_ = step.number;
   }
-  if (error && dataflow_ && (!stored_ || error->sqlstate() == ERRCODE_INTERNAL_ERROR)) {
-    give_up_dataflow(step, *error);
-    return;
+  if (auto* loading = std::get_if<Loading>(&state_)) {
+    loading->rows = failure ? Loading::Rows::unknown : Loading::Rows::right;
+    return failure ? Phase::loading : Phase::live;
   }
-  rest_until_ = error       ? end_of_rest(started, next_rest_after_error(*error))
-                : recompute ? end_of_rest(started)
-                            : 0;
-  if (!dataflow_) poll_at_ = started + definition_->refresh_interval();
-  retry_at_ = error && may_pass_by_itself(*error) ? rest_until_ + kRetryInterval : 0;
-  if (!error) status_.live_clock = step.clock;
-  error_ = error ? std::optional(explain_timeout(*error)) : std::nullopt;
-  stale_ = false;
-}
 
-/// Makes the view right by the executor, for as long as it takes to load or until the next change.
-void View::bridge_load() {
-  if (!depends_only_on_tables() || dataflow_->is_loaded()) return;
-  const ShortLockWaits short_waits;
-  const StallWatch watch(false);  // This is the quickest way through a huge change.
-  bridged_ = !pg::try_in_subtransaction([&] { store_recomputed(); });
-  stored_.emplace(oid_);
-}
-
-/// Returns what it has written.
-RowQueue View::store_recomputed() {
-  lock_unchanged_view(oid_, RowExclusiveLock);
-  definition_->lock_relations();
-  RowQueue result;
-  as_owner(oid_, [&](Relation view) {
-    const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-    if (inputs.fingerprint() != definition_->fingerprint()) {
-      in_doubt_ = true;
-      throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has changed during the step");
+  Operators* own = operators();
+  if (failure && own != nullptr && failure->cause == Cause::internal) {
+    return fail_operators(failure->error, step);
+  }
+  Attempts& attempts = *attempts_of(state_);
+  if (failure) {
+    attempts.fail(*failure, GetCurrentTimestamp(), write.took);
+    attempts.obstacle = write.obstacle;
+    return phase_of(attempts, step);
+  }
+  const bool is_recomputed = own == nullptr || write.stored != own->stored;
+  if (own != nullptr && is_recomputed) {
+    // What the executor has written, the operators need not.
+    own->stored = write.stored;
+    const UnlimitedMemory unlimited;
+    while (!write.changes->empty()) {
+      const auto [row, weight] = write.changes->pop();
+      own->dataflow.unwritten()->push(row, -weight);
     }
-    definition_->run_query(inputs, [&](engine::Row row) { result.push(row, 1); });
-  });
-  stored_.emplace(oid_);
-  while (!stored_->is_read()) stored_->read_chunk(result);
-  write(result.net());
-  return result;
+  }
+  write.changes->clear();
+  attempts.succeed(GetCurrentTimestamp(), is_recomputed ? write.took : 0);
+  status_.live_clock = step.clock;
+  return Phase::live;
 }
 
-void View::write(const engine::Delta& changes) {
-  if (changes.empty()) return;
-  lock_unchanged_view(oid_, RowExclusiveLock);
-  as_owner(oid_, [&](Relation view) {
-    stored_->write(changes, tables_.changes_of(pg::file_of(view)),
-                   [&] { publisher_.record(view, changes); });
-  });
-  pg::call([] {
-    CommandCounterIncrement();
-    GetActiveSnapshot()->curcid = GetCurrentCommandId(false);
-  });
-  status_.rows_out += static_cast<int64>(changes.size());
+/// For when no attempt is under way. Also asks for the step of the next one.
+Phase View::phase_of(const Attempts& attempts, Step& step) const {
+  const Time soonest = step.clock + milliseconds(is_invalidated_ ? 10 : 1);
+  step.step_again_by(is_invalidated_ ? soonest : std::max(attempts.next(), soonest));
+  if (attempts.is_needed || is_invalidated_) return Phase::behind;
+  return attempts.failure ? Phase::error : Phase::live;
 }
 
 }  // namespace live_views::worker

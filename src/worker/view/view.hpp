@@ -1,130 +1,128 @@
 #pragma once
 
-#include <optional>
-
-#include "subscribe/publisher.hpp"
 #include "worker/store/standby_notice.hpp"
-#include "worker/store/stored_rows.hpp"
+#include "worker/store/view_write.hpp"
 #include "worker/view/dataflow.hpp"
+#include "worker/view/state.hpp"
 
 namespace live_views::worker {
 
+/// A view's operators, and the rows that their output is written to.
+struct Operators {
+  Operators(const engine::OperatorPtr& root, const Definition& definition, Oid view,
+            const Step& step)
+      : dataflow(root, definition, step), stored(std::make_shared<StoredRows>(view)) {}
+
+  Dataflow dataflow;
+  std::shared_ptr<StoredRows> stored;
+};
+
 /// The maintenance of one live view. Whatever goes wrong with it becomes its state, and no other's.
 ///
-/// Each step calls the methods from `examine` to `finish`, each for all views before the next.
+/// Each step calls the methods from `check_catalogs` to `finish`, each for many views before the
+/// next.
 class View {
  public:
-  View(Oid oid, Tables& tables, subscribe::Publisher& publisher)
-      : oid_(oid), tables_(tables), publisher_(publisher) {}
+  View(Oid oid, Tables& tables) : oid_(oid), tables_(tables) {}
 
   void note_catalog_changes(const CatalogChanges& changes);
-  /// If in doubt, compares the view with the catalogs, and builds it anew if they differ. Returns
-  /// whether it has let go of its tables or taken new ones.
-  bool examine(Step& step);
+  /// If it has been invalidated, compares the view with the catalogs, and builds it anew if they
+  /// differ. Returns whether it may have other tables now.
+  bool check_catalogs(Step& step);
   /// Lets go of the operators if the step changes so much that recomputing is cheaper.
   void weigh_changes(Step& step);
   void feed_tables(Step& step);
-  /// Brings the stored rows up to the step, if it can. The inner views have finished.
-  void finish(Step& step, const std::vector<View*>& inner_views);
-  /// Lets go of the operators, and builds them anew at the next examination.
-  void start_over(Step& step);
-  /// Shares operators with other views, once it is loaded.
-  void merge_into(SharedDataflow& shared);
+  /// Returns what is to be written to the stored rows, or null. The inner views have finished.
+  ViewWrite* prepare(Step& step);
+  /// Once that write has been tried.
+  void finish(Step& step);
+
+  /// Lets go of the operators, and builds them anew in the next step.
+  void rebuild(Step& step) { enter(start_over(state_), step); }
+  void end_backoff() { state_ = retry_now(std::move(state_)); }
+  /// The live views that it reads.
+  void set_inner_views(std::vector<const View*> views) { inner_views_ = std::move(views); }
 
   Oid oid() const { return oid_; }
-  bool is_dropped() const { return dropped_; }
-  /// Its operators may stand for another state of the catalogs or the tables than the step's.
-  bool is_out_of_step() const {
-    return dataflow_ && (in_doubt_ || dataflow_->is_behind() ||
-                         (dataflow_->is_merged() && !dataflow_->is_loaded()));
+  template <class State>
+  const State* as() const {
+    return std::get_if<State>(&state_);
   }
-  bool wants_merge() const { return dataflow_ && dataflow_->wants_merge(); }
+  /// Each is null in the states that have none.
+  const Definition* definition() const { return definition_of(state_).get(); }
+  Operators* operators() const { return operators_of(state_).get(); }
+  std::span<const std::shared_ptr<Table>> tables() const;
+
+  bool needs_check() const { return is_invalidated_ || as<Unbuilt>() != nullptr; }
+  /// Its operators may stand for another state of the catalogs or the tables than the step's.
+  bool is_out_of_step() const;
   /// It needs no step until the catalogs, its tables or its inner views change.
   bool is_at_rest() const;
-  bool is_in_doubt() const { return in_doubt_; }
-  /// It has held up the lane's other views, and is to move to the slow one.
-  bool is_slow() const { return is_slow_; }
-  const Definition* definition() const { return definition_ ? &*definition_ : nullptr; }
-  std::span<const std::shared_ptr<Table>> tables() const;
-  const Dataflow* dataflow() const { return dataflow_.get(); }
-  /// Null unless it has operators.
-  const StoredRows* stored_rows() const { return dataflow_ ? &*stored_ : nullptr; }
-  const std::string& why_recomputed() const { return why_recomputed_; }
 
   const shared::ViewStatus& status() const { return status_; }
-  /// Null unless the phase is `error`.
+  /// The last error, until an attempt succeeds. Otherwise null.
   const pg::Error* error() const;
+  /// Its status has changed since it was published.
   bool has_news() const { return has_news_; }
   void forget_news() { has_news_ = false; }
 
  private:
   using Phase = shared::Phase;
 
-  // view_building.cpp
-  void analyze(const Step& step, bool& rebuilt);
-  void follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
+  // building.cpp
+  void analyze(const Step& step);
+  bool keep_up_with(Relation view, const catalog::Inputs& inputs, const Step& step);
+  bool follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
   void build(Relation view, const catalog::Inputs& inputs, const Step& step);
-  void discard();
 
-  // view_resuming.cpp
-  void look_for_voucher();
-  void use_voucher(const Step& step);
+  // advancing.cpp. These may change the state, which ends the life of the one that they are given.
+  Phase advance(Unbuilt& state, Step& step);
+  Phase advance(Loading& state, Step& step);
+  Phase advance(Incremental& state, Step& step);
+  Phase advance(Recomputing& state, Step& step);
+  Phase advance(Failed& state, Step& step);
+  Phase advance(Invalid& state, Step& step);
+  Phase advance(Moving& state, Step& step);
+  static Phase advance(Paused& /*state*/, Step& /*step*/) { return Phase::paused; }
+  static Phase advance(Unpopulated& /*state*/, Step& /*step*/) { return Phase::unpopulated; }
+  static Phase advance(Dropped& /*state*/, Step& /*step*/) { return Phase::starting; }
+  std::optional<Phase> run_operators(Dataflow& dataflow, Step& step);
+  std::optional<Phase> wait_for_sources(const Dataflow& dataflow, Step& step);
+  std::optional<Phase> read_stored_rows(Operators& operators, Step& step);
+  std::optional<Phase> wait_for_inner_views(const Step& step);
+  void use_clean_mark(Loading& state, const Step& step);
+  bool clock_has_ticked(Step& step) const;
+  bool tables_have_changed(const Step& step);
+  bool can_read_tables(uint64 first_step, Step& step) const;
+
+  // storing.cpp
+  bool may_attempt(const Attempts& attempts, const Step& step) const;
+  ViewWrite& begin_write(std::shared_ptr<StoredRows> stored, std::shared_ptr<RowQueue> changes);
+  void begin_recomputed_write();
+  Phase conclude_write(Step& step);
+  Phase phase_of(const Attempts& attempts, Step& step) const;
 
   // view.cpp
-  bool depends_only_on_tables() const;
-  Phase advance(Step& step, const std::vector<View*>& inner_views);
-  std::optional<Phase> advance_dataflow(Step& step);
-  Phase give_up_dataflow(Step& step, const pg::Error& reason);
-  bool was_cancelled_for_stalling() const;
-  void update_status(const Step& step, Phase phase, const std::vector<View*>& inner_views);
-
-  // view_storing.cpp
-  int next_rest_after_error(const pg::Error& error);
-  void store(Step& step);
-  void bridge_load();
-  RowQueue store_recomputed();
-  void write(const engine::Delta& changes);
+  Phase enter(ViewState state, Step& step);
+  Phase fail_operators(const pg::Error& error, Step& step);
+  shared::Clock clock() const;
+  uint64 blocks_to_reload() const;
+  void update_status(const Step& step);
 
   Oid oid_;
   Tables& tables_;
-  subscribe::Publisher& publisher_;
+  std::vector<const View*> inner_views_;
+  ViewState state_;
+  Backoff failures_;
+  /// The catalogs may have changed under it.
+  bool is_invalidated_ = false;
+  uint64 last_input_step_ = 0;
 
-  std::optional<Definition> definition_;
-  /// The step whose snapshot came before the definition's locks, and so cannot load it.
-  uint64 defined_at_ = 0;
-  /// Set if it is not to be maintained at all.
-  std::optional<Phase> dormant_;
-  bool in_doubt_ = true;
-  bool must_rebuild_ = false;
-  bool dropped_ = false;
-
-  std::unique_ptr<Dataflow> dataflow_;
-  std::optional<StoredRows> stored_;
-  /// Empty if it is incremental.
-  std::string why_recomputed_;
-  TimestampTz dataflow_failed_at_ = 0;
-  /// After a huge change: it is to be recomputed once before it loads again, or has been and the
-  /// stored rows are still right.
-  bool wants_bridge_ = false;
-  bool bridged_ = false;
-  /// An earlier worker has vouched for the stored rows, which may still hold.
-  bool has_voucher_ = false;
-
-  /// There has been input since the last attempt to store the result.
-  bool stale_ = true;
-  uint64 input_at_ = 0;
-  TimestampTz rest_until_ = 0;
-  bool rests_for_data_errors_ = false;
-  /// When to try again even without input, or zero.
-  TimestampTz retry_at_ = 0;
-  /// If it is recomputed and reads a foreign table.
-  TimestampTz poll_at_ = 0;
-  std::optional<pg::Error> error_;
+  // Of the step under way.
+  Phase phase_ = Phase::starting;
+  std::optional<ViewWrite> write_;
   /// That of an inner view or a foreign table.
   std::optional<pg::Error> input_error_;
-  int timeouts_ = 0;
-  bool runs_away_ = false;
-  bool is_slow_ = false;
 
   shared::ViewStatus status_;
   StandbyNotice notice_{oid_};
