@@ -19,6 +19,7 @@ from load import Writers
 
 ACCOUNTS = 500
 TOTAL = 2 * ACCOUNTS * 1000
+PARTITIONS = 300
 MEGABYTE = 1 << 20
 
 TABLES = f"""
@@ -33,6 +34,13 @@ CREATE TABLE loans AS SELECT id, 0 AS amount FROM generate_series(1, {ACCOUNTS})
 INSERT INTO checking SELECT id, id % 7, 1000 FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO savings SELECT id, 1000 FROM generate_series(1, {ACCOUNTS}) AS id;
 INSERT INTO entries SELECT id % 3, id, id, 'first' FROM generate_series(1, {ACCOUNTS}) AS id;
+CREATE TABLE notes (id int PRIMARY KEY, words int);
+CREATE TABLE meters (id int PRIMARY KEY, reading int) PARTITION BY HASH (id);
+DO $$ BEGIN FOR part IN 0..{PARTITIONS - 1} LOOP EXECUTE format(
+  'CREATE TABLE meters_%s PARTITION OF meters FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER %s)',
+  part, part); END LOOP; END $$;
+INSERT INTO notes SELECT id, 0 FROM generate_series(1, {ACCOUNTS}) AS id;
+INSERT INTO meters SELECT id, 0 FROM generate_series(1, {4 * PARTITIONS}) AS id;
 CREATE FUNCTION savers() RETURNS bigint STABLE SECURITY DEFINER LANGUAGE sql AS
   'SELECT count(*) FROM public.savings WHERE balance > 1000';
 """
@@ -46,6 +54,8 @@ VIEWS = {
     "ranks": "SELECT id, rank() OVER (PARTITION BY branch ORDER BY balance) FROM checking",
     "recomputed": "SELECT savers()",
     "balance": "SELECT sum(amount) FROM loans",
+    "wordiness": "SELECT id % 9, sum(words) FROM notes GROUP BY 1",
+    "usage": "SELECT id % 9, sum(reading) FROM meters GROUP BY 1",
 }
 
 # These two share no table, and so have different workers.
@@ -90,6 +100,29 @@ def write(session, rng):
     session.execute(f"""
         UPDATE loans SET amount = amount - {amount} WHERE id = {source};
         UPDATE savings SET balance = balance + {amount} WHERE id = {target}; {ending}""")
+
+
+def write_for_long(session, rng):
+    """Outlasts kills if it is prepared, and so is there before the next workers."""
+    for name, in session.rows("SELECT gid FROM pg_prepared_xacts"):
+        session.execute(f"{rng.choice(['COMMIT', 'ROLLBACK'])} PREPARED '{name}'")
+    session.execute("BEGIN")
+    for _ in range(3):
+        session.execute(f"""DO $$ BEGIN FOR i IN 1..{ACCOUNTS} LOOP BEGIN
+                              UPDATE notes SET words = words + 1 WHERE id = i;
+                              PERFORM 1 / (i % {rng.randint(2, 9)});
+                            EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$""")
+        time.sleep(rng.uniform(0, 4))
+    session.execute(rng.choice(["COMMIT", "ROLLBACK", "PREPARE TRANSACTION 'long'"]))
+
+
+def use_temporary_tables(session, _rng):
+    for _ in range(10):
+        session.execute("CREATE TEMPORARY TABLE scratch ON COMMIT DROP AS SELECT 1")
+
+
+def write_all_partitions(session, rng):
+    session.execute(f"UPDATE meters SET reading = reading + 1 WHERE id % 4 = {rng.randrange(4)}")
 
 
 def read(session, rng):
@@ -170,12 +203,49 @@ def measure(db):
                (SELECT sum(pg_total_relation_size(view)) FROM live_views.status)""")[0]
     workers = db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'live_views%'")
     memory = sum(private_memory(pid) for pid, in workers)
-    return {"workers' memory": memory, "WAL held": int(wal), "size of the views": int(views)}
+    disk = sum(file.stat().st_size for folder in ("pg_replslot", "pg_logical", "base/pgsql_tmp")
+               for file in (db.server.data / folder).rglob("*") if file.is_file())
+    return {"workers' memory": memory, "WAL held": int(wal), "size of the views": int(views),
+            "files of decoding": disk}
+
+
+class LockWatcher:
+    """A worker locks each partition only while it plans their view or runs its query."""
+
+    def __init__(self):
+        self.samples = []
+
+    def __call__(self, session, _):
+        self.samples += [count for count, in session.rows("""
+            SELECT count(*) FROM pg_stat_activity JOIN pg_locks USING (pid)
+            WHERE backend_type = 'live_views dataflow' GROUP BY pid""")]
+
+    def assert_few(self):
+        usual = sorted(self.samples)[len(self.samples) * 9 // 10]
+        print(f"a worker's locks: at most {usual} in 90% of samples, and {max(self.samples)}")
+        assert usual < 40 and max(self.samples) < 2 * PARTITIONS + 40
+
+
+def assert_few_xids(db):
+    """With nothing else running, a change to every view takes a few xids in each worker."""
+    next_xid = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
+    used = []
+    for _ in range(21):
+        before = db.value(next_xid)
+        db.execute("""UPDATE checking SET spare = 0, branch = (branch + 1) % 7 WHERE id = 1;
+                      UPDATE loans SET amount = amount + 1 - 2 * (id - 1) WHERE id < 3;
+                      UPDATE meters SET reading = reading + 1 WHERE id = 1;
+                      UPDATE notes SET words = words + 1 WHERE id = 1""")
+        db.execute("SELECT live_views.wait(view) FROM live_views.status")
+        used.append(db.value(next_xid) - before - 1)
+    print(f"xids of the workers for a change: {sorted(used)[10]} at the median")
+    assert sorted(used)[10] <= 2 * 2
 
 
 def assert_flat(samples):
     half = len(samples) // 2
-    for name, slack in [("workers' memory", 2), ("WAL held", 16), ("size of the views", 2)]:
+    for name, slack in [("workers' memory", 2), ("WAL held", 16), ("size of the views", 2),
+                        ("files of decoding", 1)]:
         early, late = (max(sample[name] for sample in part) / MEGABYTE
                        for part in (samples[:half], samples[half:]))
         print(f"{name}: at most {early:.1f} MB, then {late:.1f} MB")
@@ -186,14 +256,18 @@ def soak(db, seconds, kills, rng):
     db.execute(TABLES)
     for view, query in VIEWS.items():
         db.execute(f"CREATE LIVE VIEW {view} AS {query}")
-    subscriber = Subscriber()
+    subscriber, locks = Subscriber(), LockWatcher()
     subscriber(db, rng)
     with contextlib.ExitStack() as running:
         def start(count, act, pause):
             return running.enter_context(Writers(db, count, paced(act, pause), True))
 
         actors = {"writes": start(4, write, 0.04), "reads": start(2, read, 0.1),
-                  "verifications": start(1, verify, 0.5), "polls": start(1, subscriber, 0.1)}
+                  "verifications": start(1, verify, 0.5), "polls": start(1, subscriber, 0.1),
+                  "long writes": start(1, write_for_long, 2),
+                  "temporary tables": start(1, use_temporary_tables, 0.3),
+                  "writes to all partitions": start(1, write_all_partitions, 0.5)}
+        start(1, locks, 0.02)
         with Writers(db, 1, paced(change_schema, 1), survive_crashes=True) as schema:
             for _ in range(kills):
                 time.sleep(rng.uniform(0, 2 * 0.8 * seconds / kills))
@@ -208,6 +282,9 @@ def soak(db, seconds, kills, rng):
             time.sleep(0.2 * seconds / 40)
             samples.append(measure(db))
         print("in all:", {name: actor.commits for name, actor in actors.items()})
+    for name, in db.rows("SELECT gid FROM pg_prepared_xacts"):
+        db.execute(f"COMMIT PREPARED '{name}'")
+    assert_few_xids(db)
     for view in VIEWS:
         db.assert_stored_equals_query(view)
     subscriber(db, rng)
@@ -215,6 +292,7 @@ def soak(db, seconds, kills, rng):
     print(f"the subscriber's copy is right after {subscriber.changes} changes")
     check_log(db)
     assert_flat(samples)
+    locks.assert_few()
 
 
 def main():

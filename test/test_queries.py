@@ -238,8 +238,7 @@ def test_a_runaway_recursion_fails_alone_and_heals(db):
         db.wait("runaway")
     db.assert_stored_equals_query("bystander")
     db.execute("DELETE FROM node WHERE id = parent")
-    if SANITIZED:  # The view would rest for minutes: ten times as long as failing took.
-        db.execute("REFRESH LIVE VIEW runaway")
+    db.execute("SELECT live_views.resume('runaway')")  # Or it waits ten times as long as it ran.
     db.assert_stored_equals_query("runaway")
 
 

@@ -80,9 +80,11 @@ def test_wait_does_not_deadlock_behind_a_queued_lock(db):
 
 
 def test_wait_does_not_wait_for_its_own_lock(db):
-    db.execute("CREATE TABLE t (a int)")
-    db.execute("BEGIN; UPDATE t SET a = 1")
-    db.session().execute("CREATE LIVE VIEW v AS TABLE t")
+    db.execute("CREATE TABLE t (a int); CREATE LIVE VIEW v AS TABLE t")
+    db.wait("v")
+    with db.stopped_worker("dataflow"):
+        db.execute("INSERT INTO t VALUES (1)")
+        db.execute("BEGIN; LOCK t")
     with pytest.raises(psycopg.errors.ActiveSqlTransaction):
         db.wait("v")
 

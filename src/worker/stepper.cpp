@@ -25,13 +25,13 @@ std::vector<TransactionId> own_transactions() {
 
 TimestampTz Stepper::step(bool wanted) {
   note_step();
-  eval::apply_memory_limits();
   read_counters();
   const TimestampTz previous_clock = clock_;
   // Functions take snapshots of their own, and the commit frees this one.
   const OwnedSnapshot snapshot(begin());
   const TransactionId xmin = snapshot.get().xmin;
 
+  eval::apply_memory_limits();
   catch_up_with_commits();
   tables_.take_changes(snapshot.get());
   Step step{.lane = lane_,

@@ -89,7 +89,7 @@ def test_views_start_beside_open_writers_and_miss_nothing_of_them(db, seed):
             writer.act(10)
             assert_all_right(db)
             writer.act(10)
-            db.execute("VACUUM t")
+            db.execute("VACUUM (TRUNCATE false) t")
             writer.session.execute(ending)
             assert_all_right(db)
     finally:

@@ -114,7 +114,7 @@ Obstacle::Obstacle(pg::Error error, engine::Row row)
       expires_at_(GetCurrentTimestamp() + seconds(60)) {}
 
 bool Obstacle::stands(Relation view, const engine::Delta& changes) const {
-  if (error_.sqlstate() != ERRCODE_UNIQUE_VIOLATION) {
+  if (!is_duplicate()) {
     bool arrives = false;
     for (const auto [each, weight] : changes) arrives = arrives || (weight > 0 && each == row());
     return arrives && GetCurrentTimestamp() < expires_at_;

@@ -15,6 +15,8 @@ class Obstacle {
   Obstacle(pg::Error error, engine::Row row);
 
   const pg::Error& error() const { return error_; }
+  /// Only then is `stands` exact. Any other refusal is believed for a minute.
+  bool is_duplicate() const { return error_.sqlstate() == ERRCODE_UNIQUE_VIOLATION; }
   /// Whether writing these netted changes would fail in the same way. Writes nothing. May raise.
   bool stands(Relation view, const engine::Delta& changes) const;
 
@@ -23,7 +25,6 @@ class Obstacle {
 
   pg::Error error_;
   std::vector<engine::Word> words_;
-  /// Only a duplicate key can be confirmed. Any other refusal is believed until then.
   Time expires_at_;
 };
 

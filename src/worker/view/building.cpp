@@ -17,6 +17,14 @@ engine::OperatorPtr compile(const catalog::Inputs& inputs, const Definition& def
 
 }  // namespace
 
+void View::end_backoff() {
+  state_ = retry_now(std::move(state_));
+  Attempts* attempts = attempts_of(state_);
+  if (attempts != nullptr && attempts->obstacle && !attempts->obstacle->is_duplicate()) {
+    attempts->obstacle = nullptr;
+  }
+}
+
 void View::note_catalog_changes(const CatalogChanges& changes) {
   // This is how `resume`, REFRESH and the drop of an index make themselves known.
   if (changes.relations.contains(oid_)) end_backoff();
@@ -61,19 +69,18 @@ void View::analyze(const Step& step) {
       state_ = Paused();
     } else {
       if (definition() != nullptr) definition()->lock_relations();
-      const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
-      if (!keep_up_with(view, inputs, step)) build(view, inputs, step);
+      if (!keep_up(view, step)) build(view, step);
     }
   });
 }
 
 /// Returns false if the view has to be built.
-bool View::keep_up_with(Relation view, const catalog::Inputs& inputs, const Step& step) {
-  if (definition() == nullptr) return false;
+bool View::keep_up(Relation view, const Step& step) {
+  if (definition() == nullptr || as<Unbuilt>() != nullptr) return false;
+  const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
   const bool is_same = definition()->fingerprint() == inputs.fingerprint();
-  if (!is_same) failures_.reset();
   Operators* own = operators();
-  if (own == nullptr) return is_same && as<Unbuilt>() == nullptr;
+  if (own == nullptr) return is_same;
   if (!is_same)
     return definition()->shape() == inputs.shape && follow_partitions(view, inputs, step);
   if (own->dataflow.could_use_new_index()) return false;
@@ -100,8 +107,11 @@ bool View::follow_partitions(Relation view, const catalog::Inputs& inputs, const
   return true;
 }
 
-void View::build(Relation view, const catalog::Inputs& inputs, const Step& step) {
+void View::build(Relation view, const Step& step) {
   state_ = start_over(state_);
+  const catalog::Inputs inputs = pg::call([&] { return catalog::analyze_view(view); });
+  if (definition() != nullptr && definition()->fingerprint() != inputs.fingerprint())
+    failures_.reset();
   Unbuilt unbuilt = std::get<Unbuilt>(state_);
   unbuilt.definition = std::make_shared<Definition>(view, inputs, tables_);
   const Definition& defined = *unbuilt.definition;

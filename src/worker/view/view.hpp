@@ -39,7 +39,8 @@ class View {
 
   /// Lets go of the operators, and builds them anew in the next step.
   void rebuild(Step& step) { enter(start_over(state_), step); }
-  void end_backoff() { state_ = retry_now(std::move(state_)); }
+  /// Someone may have removed the cause of a failure.
+  void end_backoff();
   /// The live views that it reads.
   void set_inner_views(std::vector<const View*> views) { inner_views_ = std::move(views); }
 
@@ -71,9 +72,9 @@ class View {
 
   // building.cpp
   void analyze(const Step& step);
-  bool keep_up_with(Relation view, const catalog::Inputs& inputs, const Step& step);
+  bool keep_up(Relation view, const Step& step);
   bool follow_partitions(Relation view, const catalog::Inputs& inputs, const Step& step);
-  void build(Relation view, const catalog::Inputs& inputs, const Step& step);
+  void build(Relation view, const Step& step);
 
   // advancing.cpp. These may change the state, which ends the life of the one that they are given.
   Phase advance(Unbuilt& state, Step& step);
