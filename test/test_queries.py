@@ -3,7 +3,6 @@
 import psycopg
 import pytest
 
-from harness.server import SANITIZED
 from typed_sample import check_steps
 
 TABLES = """
