@@ -8,6 +8,7 @@
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
+#include "pg/nodes.hpp"
 #include "pg/maintenance.hpp"
 #include "shared/options.hpp"
 
