@@ -1,6 +1,7 @@
 """A MySQL or MariaDB server in a temporary directory, on a Unix socket."""
 
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -51,13 +52,21 @@ class MysqlServer:
 
         wait_until(accepts_connections, "MySQL to start")
 
+    def start_on_loopback(self, *options):
+        """Returns the port."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.start("--skip-networking=0", "--bind-address=127.0.0.1", f"--port={port}", *options)
+        return port
+
     def stop(self, immediately=False):
         if self._process:
             (self._process.kill if immediately else self._process.terminate)()
             self._process.wait()
 
-    def connect(self, database="shop"):
+    def connect(self, database="shop", charset="utf8mb4"):
         return pymysql.connect(unix_socket=str(self.socket), user="root", database=database,
+                               charset=charset,
                                autocommit=True, init_command="SET time_zone = '+00:00'")
 
     def execute(self, *statements):

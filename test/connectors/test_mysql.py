@@ -1,5 +1,4 @@
 import random
-import socket
 import threading
 
 import pytest
@@ -162,6 +161,50 @@ def test_what_cannot_be_followed_is_refused(db, program, mysql):
     assert "Access denied" in program.fails(*mysql.source("shop.t"))
 
 
+@pytest.mark.parametrize("secret", ["salary_note text", "salary_note text INVISIBLE"])
+def test_a_column_without_a_grant_is_never_copied(db, program, mysql, secret):
+    mysql.execute(f"CREATE TABLE staff (id int PRIMARY KEY, {secret}, name text)",
+                  "REVOKE SELECT ON shop.* FROM replica@localhost",
+                  "GRANT SELECT (id, name), SHOW VIEW ON shop.staff TO replica@localhost")
+    arguments = mysql.source("shop.staff", "--once", "--skip-unknown-fields")
+    try:
+        assert "may not read all its columns" in program.fails(*arguments)
+    finally:
+        mysql.execute("DROP USER replica@localhost")
+
+
+def test_a_column_can_be_left_out_of_the_copy(db, program, mysql):
+    mysql.execute("CREATE TABLE staff (id int PRIMARY KEY, salary_note text, name text)")
+    db.execute("CREATE TABLE staff (id int PRIMARY KEY, name text)")
+    for number in (1, 2):
+        mysql.execute(f"INSERT INTO staff VALUES ({number}, 'secret', 'bob')")
+        program.succeeds(*mysql.source("shop.staff", "--once", "--skip-unknown-fields"))
+    assert db.rows("TABLE staff ORDER BY 1") == [(1, "bob"), (2, "bob")]
+
+
+@pytest.mark.parametrize("name, charset", [("café", "latin1"), ("表", "sjis"), ("ж", "utf8mb4")])
+def test_a_statement_is_read_in_its_clients_character_set(db, program, mysql, name, charset):
+    mysql.execute(f"CREATE TABLE `{name}` (id int PRIMARY KEY)", f"INSERT INTO `{name}` VALUES (1)",
+                  f"CREATE TABLE `{name * 2}x` (id int)")
+    arguments = mysql.source(f"shop.{name}=t", "--once")
+    program.succeeds(*arguments)
+    with mysql.connect(charset=charset) as connection, connection.cursor() as cursor:
+        cursor.execute(f"TRUNCATE `{name * 2}x`")
+        assert "again" not in program.succeeds(*arguments).stderr
+        cursor.execute(f"TRUNCATE `{name}`")
+    program.succeeds(*arguments)
+    assert db.rows("TABLE t") == []
+
+
+def test_a_position_of_the_first_release_goes_on(db, program, mysql):
+    mysql.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    program.succeeds(*mysql.source("shop.t", "--once"))
+    db.execute("UPDATE live_views.source_positions SET detail = detail - 'replication'")
+    mysql.execute("INSERT INTO t VALUES (1)")
+    assert "again" not in program.succeeds(*mysql.source("shop.t", "--once")).stderr
+    assert db.rows("TABLE t") == [(1,)]
+
+
 def test_kills_under_load_never_show_part_of_a_transaction(db, program, mysql):
     mysql.execute(
         "CREATE TABLE debits (id int PRIMARY KEY, amount int)", "CREATE TABLE credits LIKE debits",
@@ -224,10 +267,8 @@ def test_a_view_polls_a_table_of_mysql_fdw(db, tmp_path):
     if not db.rows("SELECT FROM pg_available_extensions WHERE name = 'mysql_fdw'"):
         pytest.skip("mysql_fdw is not installed")
     mysql = MysqlServer("mariadb", tmp_path)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     try:
-        mysql.start("--skip-networking=0", "--bind-address=127.0.0.1", f"--port={port}")
+        port = mysql.start_on_loopback()
         mysql.reset()
         mysql.execute("CREATE TABLE t (id int PRIMARY KEY, n int)", "INSERT INTO t VALUES (1, 5)")
         db.execute(f"""

@@ -12,6 +12,7 @@ namespace live_views::connect {
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 inline bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
+bool is_ascii(std::string_view text);
 std::string_view trim(std::string_view text);
 std::string_view without_byte_order_mark(std::string_view text);
 std::string to_lower(std::string_view text);

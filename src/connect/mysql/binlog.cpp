@@ -14,16 +14,36 @@ constexpr std::uint8_t kTransactionPayloadEvent = 40;
 constexpr std::uint8_t kSecondHeartbeatEvent = 41;
 constexpr std::size_t kChecksumSize = 4;
 
-BinlogEvent interpret_query(ByteReader body) {
+/// Both servers write a statement's variables in one order, and only these before its collations.
+unsigned read_client_collation(ByteReader variables) {
+  enum Code { kFlags = 0, kSqlMode = 1, kAutoIncrement = 3, kCharset = 4, kCatalog = 6 };
+  while (!variables.empty()) {
+    switch (variables.byte()) {
+      case kFlags:
+      case kAutoIncrement: variables.take(4); break;
+      case kSqlMode: variables.take(8); break;
+      case kCatalog: variables.take(variables.byte()); break;
+      case kCharset: return variables.little_endian(2);
+      default: return 0;
+    }
+  }
+  return 0;
+}
+
+/// `extra_size` is of what the event has in its fixed fields, beyond a query's.
+BinlogEvent interpret_query(ByteReader body, std::size_t extra_size = 0) {
   body.take(8);
   std::size_t database_size = body.byte();
   body.take(2);
-  body.take(body.little_endian(2) + database_size + 1);
+  std::size_t variables_size = body.little_endian(2);
+  body.take(extra_size);
+  ByteReader variables(body.take(variables_size));
+  body.take(database_size + 1);
   std::string_view text = body.rest();
   if (text == "BEGIN") return {BinlogEvent::kBegin};
   if (text == "COMMIT") return {BinlogEvent::kCommit};
   return {text.starts_with("XA START") ? BinlogEvent::kBeginTwoPhase : BinlogEvent::kStatement, 0,
-          text};
+          text, read_client_collation(variables)};
 }
 
 BinlogEvent interpret_rows(BinlogEvent::Meaning meaning, ByteReader body, bool has_extra_data) {
@@ -99,7 +119,7 @@ BinlogEvent Binlog::interpret(std::uint8_t type, ByteReader body) {
       return {flags & FL_STANDALONE ? BinlogEvent::kOther : BinlogEvent::kBegin};
     }
     case QUERY_EVENT: return interpret_query(body);
-    case EXECUTE_LOAD_QUERY_EVENT: return {BinlogEvent::kStatement, 0, body.rest()};
+    case EXECUTE_LOAD_QUERY_EVENT: return interpret_query(body, 13);
     case XID_EVENT: return {BinlogEvent::kCommit};
     // MySQL logs XA COMMIT ... ONE PHASE as a preparation with a flag.
     case XA_PREPARE_LOG_EVENT: return {BinlogEvent::kCommit, 0, body.byte() ? "XA COMMIT" : ""};

@@ -31,6 +31,7 @@ struct BinlogEvent {
   Meaning meaning = kOther;
   std::uint64_t table_id = 0;
   std::string_view body = {};  // of a table map or rows: what follows the fixed fields
+  unsigned collation = 0;      // of a statement: one of its client's character set, if it is known
 };
 
 /// The stream of a server's binary log, as a replica gets it.

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "cli/client/command.hpp"
+#include "connect/mysql/option_file.hpp"
 
 namespace live_views::connect {
 
@@ -37,7 +38,9 @@ class MysqlConnection {
   [[noreturn]] void fail() const;
 
  private:
-  std::unique_ptr<MYSQL, void (*)(MYSQL*)> mysql_;
+  bool connect(const cli::Arguments& arguments, const MysqlOptionFile& file);
+
+  std::unique_ptr<MYSQL, void (*)(MYSQL*)> mysql_{nullptr, mysql_close};
 };
 
 std::string mysql_identifier(std::string_view name);

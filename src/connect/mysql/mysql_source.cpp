@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "cli/client/text.hpp"
 #include "connect/commands.hpp"
@@ -12,6 +11,7 @@
 #include "connect/format/json.hpp"
 #include "connect/format/text.hpp"
 #include "connect/mysql/mirror.hpp"
+#include "connect/mysql/statement.hpp"
 
 namespace live_views::connect {
 namespace {
@@ -23,30 +23,6 @@ constexpr std::pair<const char*, const char*> kRequiredSettings[] = {
     {"binlog_row_value_options", ""},
     {"log_bin_compress", "OFF"},
     {"binlog_transaction_compression", "OFF"}};
-
-/// Whether the name stands in the text as a word, in any letter case.
-bool mentions(std::string_view text, std::string_view name) {
-  std::string statement = to_lower(text);
-  std::string word = to_lower(name);
-  // A name that needs more than letters may be spelled in ways that we cannot foresee.
-  auto is_plain = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '$'; };
-  if (word.find_first_of("`\"") != word.npos) return true;
-  for (std::size_t at = 0; (at = statement.find(word, at)) != statement.npos; ++at) {
-    if ((at == 0 || !is_plain(statement[at - 1])) && !is_plain(statement[at + word.size()]))
-      return true;
-  }
-  return false;
-}
-
-/// Statements that name a table and leave its rows and columns alone.
-bool is_harmless(std::string_view statement) {
-  std::string start = to_lower(trim(statement).substr(0, 24));
-  for (const char* verb : {"analyze ", "optimize ", "flush ", "grant ", "revoke ", "savepoint ",
-                           "create index ", "create unique index ", "create table "}) {
-    if (start.starts_with(verb)) return true;
-  }
-  return false;
-}
 
 class MysqlSource {
  public:
@@ -94,6 +70,39 @@ class MysqlSource {
       }
     }
     server_ = settings["server_id"] + ' ' + settings["server_uuid"];
+    unlogged_.reset();
+    for (const char* name : {"log_replica_updates", "log_slave_updates"}) {
+      if (settings[name] != "OFF") continue;
+      if (settings["wsrep_on"] == "ON" || is_replica()) {
+        throw std::runtime_error(
+            concat("the MySQL server is a replica, and needs ", name,
+                   " = 'ON'\nDETAIL: Without it, replicated changes never reach its binary log.\n",
+                   "HINT: Set it and restart the server, or follow the primary."));
+      }
+      unlogged_ = settings["gtid_slave_pos"];
+    }
+    has_replicated_ = !settings["gtid_slave_pos"].empty();
+  }
+
+  bool is_replica() {
+    // MariaDB wants a further right for the replica's status.
+    if (control_.is_mariadb())
+      return control_.query("SHOW GLOBAL STATUS LIKE 'Slaves_running'").at(0)[1] != "0";
+    bool has_new_words = mysql_get_server_version(control_.get()) >= 80022;
+    return !control_.query(has_new_words ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS").empty();
+  }
+
+  /// Differs between two moments if the server may have applied changes without logging them.
+  std::string replication_mark() const {
+    return unlogged_ ? "unlogged after " + *unlogged_ : "logged";
+  }
+
+  /// A server can be made a replica while it runs.
+  void check_replication() {
+    if (!unlogged_) return;
+    check_server();
+    if (replication_mark() != replication_)
+      throw SnapshotNeeded("the server has replicated changes that it did not log");
   }
 
   static MysqlConnection::Row log_status(MysqlConnection& server) {
@@ -136,7 +145,12 @@ class MysqlSource {
     position_ = {file, stored.offset};
     file_created_ = detail["created"].integer();
     definitions_ = definitions_checksum();
-    if (detail["server"].text == server_ && detail["tables"].text == definitions_) return true;
+    replication_ = replication_mark();
+    // The positions of 0.1.0 have no mark.
+    const std::string& mark = detail["replication"].text;
+    bool is_log_whole = mark.empty() ? !has_replicated_ : mark == replication_;
+    if (is_log_whole && detail["server"].text == server_ && detail["tables"].text == definitions_)
+      return true;
     cli::report("reading the tables again, since they or their server have changed");
     return false;
   }
@@ -158,6 +172,7 @@ class MysqlSource {
   }
 
   void take_snapshot() {
+    replication_ = replication_mark();
     MysqlConnection snapshot(arguments_);
     position_ = begin_snapshot(snapshot);
     file_created_ = 0;
@@ -179,9 +194,10 @@ class MysqlSource {
       if (file != position_.file) source_.drop_position(file);
     }
     source_.set_position(
-        position_.file, {position_.offset, concat("{\"server\": ", json_string(server_),
-                                                  ", \"tables\": ", definitions_, ", \"created\": ",
-                                                  format_number(file_created_), "}")});
+        position_.file,
+        {position_.offset, concat("{\"server\": ", json_string(server_), ", \"tables\": ",
+                                  definitions_, ", \"created\": ", format_number(file_created_),
+                                  ", \"replication\": ", json_string(replication_), "}")});
     source_.commit(bytes_behind());
   }
 
@@ -209,6 +225,7 @@ class MysqlSource {
       is_fresh_ = false;
       handle(event, log.position());
       if (stream_.in_transaction) continue;
+      if (replication_due_.tick()) check_replication();
       position_ = log.position();
       file_created_ = log.file_created();
       bool is_done = arguments_.has("once") && !position_.is_before(goal_);
@@ -231,7 +248,7 @@ class MysqlSource {
         stream_.is_two_phase = event.meaning == BinlogEvent::kBeginTwoPhase;
         break;
       case BinlogEvent::kCommit: end_transaction(!event.body.empty()); break;
-      case BinlogEvent::kStatement: handle_statement(event.body); break;
+      case BinlogEvent::kStatement: handle_statement(event); break;
       case BinlogEvent::kTableMap: map_table(event); break;
       case BinlogEvent::kGap: throw SnapshotNeeded("the server reports a gap in its log");
       case BinlogEvent::kUnreadable:
@@ -265,7 +282,8 @@ class MysqlSource {
     stream_.tables.clear();
   }
 
-  void handle_statement(std::string_view text) {
+  void handle_statement(const BinlogEvent& event) {
+    std::string_view text = event.body;
     if (text.starts_with("XA ")) {
       // The rows of a prepared transaction are logged long before it commits, if it ever does.
       std::string name(text.substr(text.find(' ', 3) + 1));
@@ -278,13 +296,10 @@ class MysqlSource {
       if (!stream_.tables.empty())
         throw SnapshotNeeded("rows that were logged have been rolled back");
       if (text == "ROLLBACK") end_transaction(false);
-    } else if (!is_harmless(text)) {
-      bool drops_database =
-          mentions(text, "drop") && (mentions(text, "database") || mentions(text, "schema"));
+    } else {
       for (const Mirror& mirror : mirrors_) {
-        const MysqlTable& table = mirror.upstream();
-        if (mentions(text, table.name) || (drops_database && mentions(text, table.database))) {
-          throw SnapshotNeeded("a logged statement names " + table.label());
+        if (may_change(event, mirror.upstream(), control_)) {
+          throw SnapshotNeeded("a logged statement names " + mirror.upstream().label());
         }
       }
     }
@@ -306,12 +321,16 @@ class MysqlSource {
   MysqlConnection control_;
   std::list<Mirror> mirrors_;
   std::string server_;
+  std::optional<std::string> unlogged_;  // how far it has replicated, if it does not log that
+  bool has_replicated_ = false;
+  std::string replication_;  // the mark that the copies go with
   std::string definitions_;
   BinlogPosition position_;
   BinlogPosition goal_;
   std::int64_t file_created_ = 0;
   bool is_fresh_ = false;  // nothing has been read from the log since the snapshot
   Stream stream_;
+  Ticker replication_due_{std::chrono::seconds(2)};
   Ticker lag_due_{std::chrono::seconds(1)};
   std::vector<MysqlConnection::Row> logs_;
 };

@@ -1,5 +1,7 @@
 #include "connect/mysql/schema.hpp"
 
+#include <mysqld_error.h>
+
 #include <algorithm>
 
 #include "connect/format/field.hpp"
@@ -101,7 +103,22 @@ std::string labels_of(const MysqlColumn& column, std::uint64_t number) {
 bool reads_as_utf8(std::string_view text, const std::string& charset) {
   if (charset.empty() || charset.starts_with("utf8")) return true;
   if (charset.starts_with("utf") || charset == "ucs2" || charset == "swe7") return text.empty();
-  return std::all_of(text.begin(), text.end(), [](unsigned char c) { return c < 0x80; });
+  return is_ascii(text);
+}
+
+/// A logged row has every column, in order, while the catalog lists only those that are granted.
+bool may_read_all_columns(MysqlConnection& server, const MysqlTable& table,
+                          const std::string& condition) {
+  try {
+    server.query("SELECT * FROM " + table.identifier() + " LIMIT 0");
+  } catch (const MysqlError& error) {
+    if (error.code == ER_TABLEACCESS_DENIED_ERROR || error.code == ER_COLUMNACCESS_DENIED_ERROR)
+      return false;
+    throw;
+  }
+  // The star leaves out invisible columns.
+  return server.query("SELECT count(*) = max(ordinal_position) FROM information_schema.columns" +
+                      condition)[0][0] == "1";
 }
 
 }  // namespace
@@ -147,6 +164,11 @@ MysqlTable MysqlTable::describe(MysqlConnection& server, const std::string& data
   table.name = found[0][1];
   if (found[0][2] != "BASE TABLE" || found[0][3] != "InnoDB") {
     refuse("only an ordinary InnoDB table has a consistent snapshot");
+  }
+  if (!may_read_all_columns(server, table, is_named("table_schema"))) {
+    refuse(
+        "the user may not read all its columns\nHINT: Grant SELECT on the table. To keep a column "
+        "out of the copy, create the copy without it, and give --skip-unknown-fields.");
   }
   // Unlike the catalog of constraints, this needs no more than the right to read the table.
   std::string statement = server.query("SHOW CREATE TABLE " + table.identifier())[0][1];
