@@ -14,7 +14,7 @@ from harness.installation import REPOSITORY
 from harness.server import temporary_server
 
 ROWS = int(os.environ.get("ROWS", 1_000_000))
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 # The mock cluster keeps 5 MB of each partition.
 PARTITIONS = ROWS // 25_000 + 1
 
@@ -74,7 +74,8 @@ def measure(bench: Bench, directory: Path, kafka: Cluster) -> None:
         FROM generate_series(1, {ROWS}) n""")
     bench.db.execute("VACUUM FREEZE events")
     csv, jsonl = directory / "events.csv", directory / "events.jsonl"
-    for path in (csv, jsonl):
+    parquet, arrow = directory / "events.parquet", directory / "events.arrow"
+    for path in (csv, jsonl, parquet, arrow):
         bench.run([bench.program, "export", "events", "--output", path])
     for topic, lines in [("json", jsonl.read_bytes().splitlines()),
                          ("csv", csv.read_bytes().splitlines()[1:])]:
@@ -89,6 +90,7 @@ def measure(bench: Bench, directory: Path, kafka: Cluster) -> None:
                              "--brokers", kafka.brokers]
     bench.compare(psql(f"\\copy copy FROM '{csv}' (FORMAT csv, HEADER)"), {
         "file, CSV": [*file_source, csv], "file, JSON Lines": [*file_source, jsonl],
+        "file, Parquet": [*file_source, parquet], "file, Arrow": [*file_source, arrow],
         "Kafka, CSV": [*kafka_source, "csv", "--format=csv"],
         "Kafka, JSON": [*kafka_source, "json"],
     }, bench.empty_the_copy, bench.check_the_copy)
@@ -97,7 +99,7 @@ def measure(bench: Bench, directory: Path, kafka: Cluster) -> None:
     output = directory / "output"
     bench.compare(psql(f"\\copy events TO '{output}' (FORMAT csv)"), {
         name: [bench.program, "export", "events", "--format", name, "--output", output]
-        for name in ["arrow", "csv", "jsonl"]
+        for name in ["parquet", "arrow", "csv", "jsonl"]
     }, lambda: None, output.unlink)
 
 

@@ -18,7 +18,9 @@ packages-peers:
 
 # Debian has no Arrow. ARROW_HOME may name another installation, such as /usr.
 arrow-library:
-	@test -f $(ARROW_HOME)/include/arrow/api.h || $(call conda_install,$(ARROW_HOME),libarrow=25)
+	@test -f $(ARROW_HOME)/include/parquet/arrow/reader.h || micromamba \
+		$(if $(wildcard $(ARROW_HOME)/conda-meta),install,create) --yes --quiet --prefix $(ARROW_HOME) \
+		--channel conda-forge libarrow=25 libparquet=25
 
 arrow: arrow-library packages-connectors
 	@$(CONFIGURE_CMAKE)
@@ -28,11 +30,12 @@ install-arrow: arrow
 	$(MKDIR_P) '$(DESTDIR)$(bindir)'
 	$(INSTALL_PROGRAM) $(CMAKE_DIR)/live-views-arrow '$(DESTDIR)$(bindir)/live-views-arrow'
 
-# Without micromamba or npm, the tests of Arrow are skipped.
+# Without micromamba or npm, the tests of Arrow and Parquet are skipped.
 connector-peers: packages-peers
 	@$(CONFIGURE_CMAKE)
 	@if command -v micromamba >/dev/null && command -v npm >/dev/null; then \
-		$(MAKE) --no-print-directory arrow && { test -d $(ARROW_READER)/node_modules/apache-arrow || \
+		$(MAKE) --no-print-directory arrow && { $(call conda_install,$(TOOL_CACHE)/duckdb,duckdb-cli); } && \
+		{ test -d $(ARROW_READER)/node_modules/apache-arrow || \
 		npm install --silent --ignore-scripts --prefix $(ARROW_READER) apache-arrow@21; }; fi
 
 configure-cmake: packages-connectors

@@ -1,8 +1,10 @@
 # Each connector is built if its libraries are found. -DCONNECT_KAFKA=OFF leaves one out.
 find_package(PkgConfig)
 
+find_package(Threads REQUIRED)
+
 add_library(live_views_connect STATIC commands.cpp)
-target_link_libraries(live_views_connect PUBLIC live_views_client)
+target_link_libraries(live_views_connect PUBLIC live_views_client Threads::Threads)
 
 function(add_component name)
   cmake_parse_arguments(PARSE_ARGV 1 THE "" "" "FOLDERS;LIBRARIES;NEEDS")
@@ -33,16 +35,19 @@ add_component(FILE FOLDERS file LIBRARIES zlib NEEDS CORE)
 add_component(WEBHOOK FOLDERS webhook LIBRARIES libmicrohttpd libcrypto NEEDS CORE)
 add_component(MYSQL FOLDERS mysql LIBRARIES libmariadb zlib NEEDS CORE)
 add_component(HTTP FOLDERS http LIBRARIES libcurl NEEDS CORE)
-add_component(KAFKA FOLDERS kafka LIBRARIES rdkafka NEEDS HTTP)
+add_component(KAFKA FOLDERS kafka LIBRARIES rdkafka zlib NEEDS HTTP)
 add_component(S3 FOLDERS s3 LIBRARIES expat NEEDS FILE HTTP)
 
 # Without libpq, since an Arrow from conda-forge brings its own OpenSSL and C++ runtime.
 find_path(ARROW_HEADERS arrow/ipc/writer.h HINTS $ENV{ARROW_HOME}/include)
 find_library(ARROW_LIBRARY arrow HINTS $ENV{ARROW_HOME}/lib)
-if(ARROW_HEADERS AND ARROW_LIBRARY)
+find_library(PARQUET_LIBRARY parquet HINTS $ENV{ARROW_HOME}/lib)
+if(ARROW_HEADERS AND ARROW_LIBRARY AND PARQUET_LIBRARY AND HAS_CORE)
   cmake_path(GET ARROW_LIBRARY PARENT_PATH ARROW_FOLDER)
-  add_executable(live-views-arrow EXCLUDE_FROM_ALL arrow/column.cpp arrow/main.cpp ../cli/client/text.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS arrow/*.cpp)
+  add_executable(live-views-arrow EXCLUDE_FROM_ALL ${sources} format/logical_type.cpp
+                 format/text.cpp ../cli/client/text.cpp)
   target_include_directories(live-views-arrow SYSTEM PRIVATE ${ARROW_HEADERS})
   target_link_directories(live-views-arrow PRIVATE ${ARROW_FOLDER})
-  target_link_libraries(live-views-arrow PRIVATE ${ARROW_LIBRARY} Boost::headers)
+  target_link_libraries(live-views-arrow PRIVATE ${PARQUET_LIBRARY} ${ARROW_LIBRARY} Boost::headers)
 endif()

@@ -7,6 +7,7 @@ import json
 import socket
 import subprocess
 import threading
+import time
 import urllib.parse
 from xml.sax.saxutils import escape
 
@@ -25,10 +26,21 @@ class StandIn(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.objects = {}
+        self.times = {}
+        self.archived = set()
+        self.failures = []  # statuses for the next requests
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def put(self, key, content):
         self.objects[key] = (content, f'"{hashlib.sha1(content).hexdigest()}"')
+
+    def copy(self, key, to):
+        """As with encryption, the copy has another ETag."""
+        self.times[to] = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+        self.objects[to] = (self.objects[key][0], f'"{len(self.times)}"')
+
+    def delete(self, key):
+        del self.objects[key]
 
     def close(self):
         self.shutdown()
@@ -41,10 +53,15 @@ class StandIn(http.server.ThreadingHTTPServer):
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         url = urllib.parse.urlsplit(self.path)
-        if url.path == "/logs":
+        key = urllib.parse.unquote(url.path[6:])
+        if self.server.failures:
+            status, body = self.server.failures.pop(), b""
+        elif key in self.server.archived:
+            status, body = 403, b"<Error><Code>InvalidObjectState</Code></Error>"
+        elif url.path == "/logs":
             status, body = 200, self._listing(dict(urllib.parse.parse_qsl(url.query)))
         else:
-            body, tag = self.server.objects.get(urllib.parse.unquote(url.path[6:]), (b"", None))
+            body, tag = self.server.objects.get(key, (b"", None))
             status = 404 if not tag else 200 if self.headers["If-Match"] == tag else 412
         self.send_response(status)
         self.send_header("Content-Length", len(body))
@@ -54,8 +71,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _listing(self, query):
         found = [(key, *entry) for key, entry in sorted(self.server.objects.copy().items())
                  if key.startswith(query["prefix"]) and key > query.get("continuation-token", "")]
-        xml = "".join(f"<Contents><Key>{escape(key)}</Key><ETag>{tag}</ETag>"
+        spell = urllib.parse.quote_plus if query.get("encoding-type") == "url" else escape
+        xml = "".join(f"<Contents><Key>{spell(key)}</Key><ETag>{tag}</ETag>"
+                      f"<LastModified>{self.server.times.get(key, '')}</LastModified>"
                       f"<Size>{len(content)}</Size></Contents>" for key, content, tag in found[:20])
+        if spell is not escape:
+            xml += "<EncodingType>url</EncodingType>"
         if len(found) > 20:
             xml += f"<NextContinuationToken>{escape(found[19][0])}</NextContinuationToken>"
         return f"<ListBucketResult>{xml}</ListBucketResult>".encode()
@@ -88,15 +109,21 @@ class Seaweed:
     def put(self, key, content):
         assert self._put("/logs/" + urllib.parse.quote(key), content)
 
+    def copy(self, key, to):
+        assert self._put(f"/logs/{to}", b"", {"x-amz-copy-source": f"/logs/{key}"})
+
+    def delete(self, key):
+        assert self._put(f"/logs/{key}", b"", method="DELETE")
+
     def close(self):
         self._process.kill()
         self._process.wait()
 
-    def _put(self, path, content):
+    def _put(self, path, content, headers=None, method="PUT"):
         connection = http.client.HTTPConnection("127.0.0.1", 8333, timeout=60)
         try:
-            connection.request("PUT", path, content)
-            return connection.getresponse().status in (200, 409)
+            connection.request(method, path, content, headers or {})
+            return connection.getresponse().status in (200, 204, 409)
         except OSError:
             return False
         finally:

@@ -54,6 +54,13 @@ class Cluster:
     def set_up(self, is_up: bool) -> None:
         _call("mock_broker_set_up" if is_up else "mock_broker_set_down", c_int, self._mock, 1)
 
+    def set_topic_error(self, topic: str, code: int) -> None:
+        """For the answers about its metadata."""
+        _call("mock_topic_set_error", None, self._mock, topic.encode(), code)
+
+    def fail_next_produce(self, code: int) -> None:
+        _call("mock_push_request_errors_array", None, self._mock, 0, c_size_t(1), (c_int * 1)(code))
+
     def produce(self, topic: str, value: bytes | None, key: bytes | None = None,
                 partition: int = 0) -> None:
         if _call("produce", c_int, self._topics[topic], partition, _COPY_AND_BLOCK, value,

@@ -66,6 +66,15 @@ def test_arrow_has_real_types_and_nulls(db, program, tmp_path, name, start):
 
 
 @needs_arrow
+def test_arrow_goes_through_a_pipe(db, program, tmp_path):
+    db.execute("CREATE TABLE t AS SELECT 7 AS n")
+    with program.start("export", "t", "--format=arrow", stdout=subprocess.PIPE) as process:
+        (tmp_path / "piped").write_bytes(process.stdout.read())
+    assert process.returncode == 0
+    assert read_arrow(tmp_path / "piped") == {"types": {"n": "Int32"}, "rows": [["7"]]}
+
+
+@needs_arrow
 def test_random_decimals_are_exact_across_batches(db, program, tmp_path):
     db.execute("""
         SELECT setseed(0.5);
@@ -101,6 +110,29 @@ def test_csv_and_json_lines(db, program):
     lines = program.succeeds("export", "v", "--format=jsonl").stdout.splitlines()
     assert [json.loads(line) for line in lines] == [
         {'a,"b': 'x"\n\\', "exported": {"k": 1}}, {'a,"b': "", "exported": None}]
+
+
+@pytest.mark.parametrize("zone, style", [("UTC", "ISO"), ("America/St_Johns", "ISO"),
+                                         ("Asia/Tokyo", "ISO"), ("Europe/Berlin", "German")])
+def test_json_lines_are_what_to_json_gives(db, program, zone, style):
+    db.execute(r"""
+        CREATE DOMAIN word AS varchar(400);
+        CREATE TABLE t AS
+        SELECT n::int2, n::oid AS o, n > 2 AS ok, x::float4 AS f4, x::float8 AS f8, x::numeric AS x,
+               at::timestamptz, at::timestamp AS local, at::date AS day,
+               at::timestamp::time AS time,
+               s::word AS "s""\", s::char(3) AS c, md5(s)::uuid AS u, ARRAY[s] AS list,
+               to_jsonb(s) AS j, convert_to(s, 'UTF8') AS raw
+        FROM (VALUES (1, 'NaN', '0044-03-15 12:00:00.25 BC', '\N'), (2, '-Infinity', NULL, ''),
+                     (3, '-1.50e-20', '1880-01-01', E'a\\\tb'), (4, '1e30', '12024-07-01', NULL),
+                     (5, '0', '2024-07-01 01:02:03.000004',
+                      (SELECT string_agg(chr(n), '') FROM generate_series(1, 300) n)),
+                     (NULL, NULL, NULL, NULL)) AS rows (n, x, at, s);
+        INSERT INTO t (at, local, day) VALUES ('infinity', '-infinity', 'infinity')""")
+    db.execute(f"SET TimeZone = '{zone}'")
+    program.environment.update(PGTZ=zone, PGDATESTYLE=style)
+    assert program.succeeds("export", "t", "--format=jsonl").stdout == "".join(
+        line + "\n" for line, in db.rows("SELECT to_json(t)::text FROM t"))
 
 
 @pytest.mark.parametrize("format_", ["csv", "jsonl", pytest.param("arrow", marks=needs_arrow)])

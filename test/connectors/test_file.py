@@ -103,6 +103,43 @@ def test_a_missing_table_is_created(db, program, tmp_path):
     assert "may not be a header" in program.fails("source", "file", path, "--into", "d")
 
 
+def test_row_labels_have_no_heading(db, program, tmp_path):
+    for name, content, rows in [
+            ("a", ",name\na,ann\nb,bob\n", [("a", "ann"), ("b", "bob")]),
+            ("b", '"","name"\n"0","ann"\n"1","bob"\n', [("0", "ann"), ("1", "bob")]),
+            ("c", ",,name\nx,a,ann\nx,b,bob\n", [("x", "a", "ann"), ("x", "b", "bob")]),
+            ("d", ",k,name\n,a,ann\n", [("a", "ann")])]:
+        path = save(tmp_path / f"{name}.csv", content)
+        program.succeeds("source", "file", path, "--into", name)
+        assert db.rows(f"TABLE {name}") == rows
+    append(tmp_path / "a.csv", "c,cy\n")
+    program.succeeds("source", "file", tmp_path / "a.csv", "--into", "a")
+    assert db.rows("SELECT row_label, name FROM a")[2:] == [("c", "cy")]
+
+
+def test_a_quoted_line_end_is_not_that_of_the_file(db, program, tmp_path):
+    for name, content in [("a", '"id\r",note\n1,x\n2,z\n'), ("b", '"id\n",note\r1,x\r2,z\r'),
+                          ("c", 'id;"no\rte\r"\r\n1;x\r\n2;z')]:
+        path = save(tmp_path / f"{name}.csv", content)
+        program.succeeds("source", "file", path, "--into", name)
+        assert db.rows(f"TABLE {name}") == [("1", "x"), ("2", "z")]
+
+
+def test_json_may_end_a_line_between_any_tokens(db, program, tmp_path):
+    spread = '{"items":[\n{"x":1}\n]}\n'
+    whole = {"items": [{"x": 1}]}
+    for name, content, rows, bad in [
+            ("a", spread, [whole], []),
+            ("b", '{"a":1}\n' + spread + '{"a":{}\n,"b":\n{}}',
+             [{"a": 1}, whole, {"a": {}, "b": {}}], []),
+            ("c", '{"a":\n{"b":1}\n{"c":"\n{"d":1}\n', [{"b": 1}, {"d": 1}], [(1,), (3,)]),
+            ("d", spread[:-3], [], [(1,)])]:
+        path = save(tmp_path / f"{name}.json", content)
+        program.succeeds("source", "file", path, "--into", name, "--dead-letter=dead")
+        assert db.rows(f"TABLE {name}") == [(row,) for row in rows]
+        assert sorted(db.rows("DELETE FROM dead RETURNING position")) == bad
+
+
 def test_json_values_keep_their_meaning(db, program, tmp_path):
     db.execute("CREATE TABLE t (big numeric, tags text[], grid int[], doc jsonb, at timestamptz)")
     path = save(tmp_path / "a.jsonl", """\

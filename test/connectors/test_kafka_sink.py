@@ -68,6 +68,46 @@ def test_avro_is_read_by_apache_and_by_the_source(db, program, kafka, registry, 
     assert db.multiset("TABLE copy") == db.multiset("TABLE t")
 
 
+def test_a_new_subscription_deletes_old_keys_or_is_refused(db, program, kafka, sink):
+    db.execute("INSERT INTO t VALUES (1, 1), (2, 2)")
+    program.succeeds(*sink, "--once")
+    db.execute("DELETE FROM t WHERE k = 2; SELECT live_views.drop_subscription('kafka:out')")
+    assert "--old-keys=delete" in program.fails(*sink, "--once")
+    program.succeeds(*sink, "--once", "--old-keys=keep", "--subscription=other")
+    assert len(compacted(kafka, "out")) == 2
+    for _ in range(2):
+        program.succeeds(*sink, "--once", "--old-keys=delete")
+    assert compacted(kafka, "out") == rows_of(db, "v") == [{"k": 1, "sum": 1}]
+    assert [message.key for message in kafka.read("out") if not message.value] == [b'{"k": 2}']
+
+
+def test_there_is_a_way_past_a_row_that_is_too_large(db, program, kafka):
+    kafka.create_topic("out")
+    db.execute("""CREATE TABLE t (k int, body text); INSERT INTO t VALUES (1, 'small');
+                  CREATE LIVE VIEW v AS TABLE t; CREATE UNIQUE INDEX ON v (k)""")
+    sink = ["sink", "kafka", "v", "--brokers", kafka.brokers, "--topic", "out", "--once"]
+    kafka.fail_next_produce(10)  # MESSAGE_TOO_LARGE
+    assert "max.message.bytes" in program.fails(*sink)
+    program.succeeds(*sink)
+    db.execute("UPDATE t SET body = repeat('x', 1100000); INSERT INTO t VALUES (2, 'later')")
+    message = program.fails(*sink)
+    assert "message.max.bytes" in message and "--skip-large-rows" in message
+    assert '{"k": 1}' in program.succeeds(*sink, "--skip-large-rows").stderr
+    assert compacted(kafka, "out") == [{"k": 2, "body": "later"}]
+
+
+def test_avro_names_are_legal_and_distinct(db, program, kafka, registry):
+    kafka.create_topic("out")
+    db.execute("""CREATE TABLE t AS SELECT 1 AS 名前, 2 AS 住所, 3 AS größe, 4 AS "1 a";
+                  CREATE LIVE VIEW v AS SELECT DISTINCT * FROM t;
+                  CREATE LIVE VIEW alike AS SELECT DISTINCT 名前 AS "a b", 住所 AS a_b FROM t""")
+    options = ["--brokers", kafka.brokers, "--registry", registry.url, "--once", "--topic", "out"]
+    assert '"a b" and "a_b"' in program.fails("sink", "kafka", "alike", *options)
+    program.succeeds("sink", "kafka", "v", *options)
+    assert [avro_messages.read(registry, message.value) for message in kafka.read("out")] == [
+        {"_u540d_u524d": 1, "_u4f4f_u6240": 2, "gr_u00f6_u00dfe": 3, "_1_a": 4}]
+
+
 def test_a_view_without_a_key_is_refused(db, program, kafka, sink):
     db.execute("CREATE LIVE VIEW bag AS TABLE t")
     assert "key" in program.fails(*sink[:2], "bag", *sink[3:])

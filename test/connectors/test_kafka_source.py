@@ -9,6 +9,7 @@ import pytest
 from connectors import avro_messages
 from connectors.avro_messages import record
 from connectors.kafka_cluster import Cluster
+from connectors.kafka_wire import DescribingBroker, produce_after_gap
 
 
 def as_json(value):
@@ -143,6 +144,99 @@ def test_messages_that_are_gone_stop_the_source(db, program, kafka, source):
     finally:
         other.close()
     assert db.value("SELECT count(*) FROM t") == 1
+
+
+@pytest.mark.parametrize("start, forgets_digest", [("earliest", False), ("latest", False),
+                                                   ("earliest", True)])
+def test_a_topic_that_was_created_again_stops_the_source(db, program, kafka, source, start,
+                                                         forgets_digest):
+    for n in range(3):
+        kafka.produce("in", as_json({"old": n}))
+    program.succeeds(*source("--once", "--start", start))
+    if forgets_digest:  # as in a position of 0.1.0
+        db.execute("UPDATE live_views.source_positions SET detail = detail - 'last' - 'digest'")
+    assert " 0 rows" in program.succeeds(*source("--once")).stderr
+
+    # The mock cannot delete a topic, so the position is given to another.
+    for topic, partitions, cause in [("new", 3, "another message at offset 2"),
+                                     ("few", 1, "has lost partitions")]:
+        kafka.create_topic(topic, partitions)
+        for n in range(5):
+            kafka.produce(topic, as_json({"new": n}))
+        db.execute("UPDATE live_views.source_positions SET stream = %s || right(stream, 2)",
+                   [topic])
+        message = program.fails("source", "kafka", topic, *source("--once", "--name=in")[3:])
+        assert cause in message and "drop_source" in message
+    assert db.rows("SELECT FROM t WHERE data ? 'new'") == []
+
+
+def test_a_source_stops_where_tombstones_may_be_gone(db, program, kafka, source):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+
+    def pass_hours(hours):
+        db.execute("""UPDATE live_views.source_positions SET detail = detail || jsonb_build_object(
+                        'complete_at', (detail -> 'complete_at')::bigint - %s * 3600)""", [hours])
+
+    upsert = ["--once", "--upsert"]
+    for key in (b"1", b"2"):  # With no message missing, any time may pass.
+        kafka.produce("in", b"{}", key)
+        program.succeeds(*source(*upsert))
+        pass_hours(100)
+    program.succeeds(*source(*upsert))
+    pass_hours(23)
+    produce_after_gap(kafka, "in", b"3", b"{}")
+    program.succeeds(*source(*upsert))
+
+    pass_hours(25)
+    produce_after_gap(kafka, "in", b"4", b"{}")
+    message = program.fails(*source(*upsert))
+    assert "in/0 may have lost deletions from offset 4" in message and "DescribeConfigs" in message
+    settings = {"cleanup.policy": "compact,delete", "delete.retention.ms": "3600000"}
+    with DescribingBroker(kafka, settings) as broker:
+        arguments = source(*upsert, "--brokers", broker.brokers)
+        assert "delete.retention.ms is 3600000" in program.fails(*arguments)
+        settings["delete.retention.ms"] = str(26 * 3600000)
+        program.succeeds(*arguments)
+        pass_hours(100)
+        produce_after_gap(kafka, "in", b"5", b"{}")
+        settings["cleanup.policy"] = "delete"
+        program.succeeds(*arguments)
+    assert db.rows("TABLE t ORDER BY 1") == [(n,) for n in range(1, 6)]
+
+
+def test_the_start_is_kept_before_avro_has_told_the_columns(db, program, kafka, registry, source):
+    encode = avro_messages.writer(registry, "in-value", record("Row", v="int"))
+    for v in range(3):
+        kafka.produce("in", encode({"v": v}))
+        program.succeeds(*source("--once", "--start=latest", "--registry", registry.url, "--key=v"))
+    assert db.rows("TABLE t ORDER BY v") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("is_avro", [False, True])
+def test_keys_that_are_binary_integers(db, program, kafka, registry, source, is_avro):
+    db.execute("""CREATE TABLE t (id bigint PRIMARY KEY);
+                  INSERT INTO t VALUES (7), (-8), (9), (1234), (825373492), (1)""")
+    options = ["--once", "--upsert", *(["--registry", registry.url] if is_avro else [])]
+    for key in [(7).to_bytes(8, "big"), (-8).to_bytes(8, "big", signed=True),
+                (9).to_bytes(4, "big"), b"1234"]:
+        kafka.produce("in", None, key)
+    program.succeeds(*source(*options))
+    assert db.rows("TABLE t ORDER BY 1") == [(1,), (825373492,)]
+    kafka.produce("in", None, b"1234")
+    program.succeeds(*source(*options, "--key-format=integer"))
+    assert db.rows("TABLE t") == [(1,)]
+
+
+def test_a_source_outlasts_a_broker_that_does_not_know_the_topic_yet(program, kafka, source):
+    kafka.produce("in", b'{"n": 0}')
+    program.start(*source("-X", "topic.metadata.refresh.interval.ms=100",
+                          "-X", "topic.metadata.propagation.max.ms=0"))
+    program.wait_until(program.rows_loaded, "the first row")
+    kafka.set_topic_error("in", 3)  # UNKNOWN_TOPIC_OR_PARTITION
+    program.wait_until(lambda: "could not find the topic" in program.log(), "the failure")
+    kafka.set_topic_error("in", 0)
+    kafka.produce("in", b'{"n": 1}')
+    program.wait_for_rows("TABLE t", [({"n": 0},), ({"n": 1},)])
 
 
 def test_settings_pass_through_and_secrets_stay_out_of_sight(program, source, tmp_path):

@@ -185,11 +185,11 @@ def test_a_column_can_be_left_out_of_the_copy(db, program, mysql):
 @pytest.mark.parametrize("name, charset", [("café", "latin1"), ("表", "sjis"), ("ж", "utf8mb4")])
 def test_a_statement_is_read_in_its_clients_character_set(db, program, mysql, name, charset):
     mysql.execute(f"CREATE TABLE `{name}` (id int PRIMARY KEY)", f"INSERT INTO `{name}` VALUES (1)",
-                  f"CREATE TABLE `{name * 2}x` (id int)")
+                  f"CREATE TABLE `x{name}` (id int)")
     arguments = mysql.source(f"shop.{name}=t", "--once")
     program.succeeds(*arguments)
     with mysql.connect(charset=charset) as connection, connection.cursor() as cursor:
-        cursor.execute(f"TRUNCATE `{name * 2}x`")
+        cursor.execute(f"TRUNCATE `x{name}`")
         assert "again" not in program.succeeds(*arguments).stderr
         cursor.execute(f"TRUNCATE `{name}`")
     program.succeeds(*arguments)

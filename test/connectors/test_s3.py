@@ -1,10 +1,12 @@
 import contextlib
 import gzip
 import itertools
+import time
 
 import pytest
 
 from connectors.buckets import CREDENTIALS, Seaweed, StandIn
+from connectors.parquet import duckdb, needs_parquet
 
 
 @pytest.fixture(scope="module", params=["stand-in", pytest.param("real", marks=pytest.mark.slow)])
@@ -36,6 +38,63 @@ def test_a_rerun_takes_only_the_new_objects(db, program, bucket, source):
     assert db.rows("TABLE t ORDER BY 2") == [
         (1, "s3://logs/a b/0.csv"), (1, "s3://logs/a b/1 é&+%.csv"),
         (2, "s3://logs/a b/x/2.jsonl.gz")]
+
+
+def test_a_moved_object_is_loaded_once(db, program, bucket, source):
+    bucket.put("move/in/a.csv", b"n\n1\n")
+    program.succeeds(*source("move/"))
+    bucket.copy("move/in/a.csv", "move/done/a.csv")
+    bucket.delete("move/in/a.csv")
+    assert "was moved" in program.succeeds(*source("move/")).stderr
+
+    bucket.copy("move/done/a.csv", "move/old/a.csv")
+    process = program.start(*source("move/"))
+    program.wait_for_state("running")
+    time.sleep(0.2)  # It has listed both.
+    bucket.delete("move/done/a.csv")
+    assert process.wait(60) == 0 and db.rows("SELECT n FROM t") == [(1,)]
+
+    # The same content is news once its earlier object has gone without a trace.
+    bucket.delete("move/old/a.csv")
+    bucket.put("move/in/b.csv", b"n\n2\n")
+    program.succeeds(*source("move/"))
+    bucket.put("move/in/c.csv", b"n\n1\n")
+    program.succeeds(*source("move/"))
+    assert db.rows("SELECT n FROM t") == [(1,), (2,), (1,)]
+
+
+@pytest.mark.parametrize("bucket", ["stand-in"], indirect=True)
+def test_an_archived_object_or_a_busy_service_holds_up_nothing(db, program, bucket, source):
+    bucket.put("cold/a-old.csv", b"n\n1\n")
+    bucket.put("cold/new.csv", b"n\n2\n")
+    bucket.archived.add("cold/a-old.csv")
+    bucket.failures += [503, 500]
+    assert "a-old.csv is archived" in program.succeeds(*source("cold/")).stderr
+    assert db.rows("SELECT n, behind FROM t, live_views.connectors") == [(2, 4)]
+    bucket.archived.clear()
+    program.succeeds(*source("cold/"))
+    assert db.rows("SELECT n FROM t") == [(2,), (1,)]
+
+
+@pytest.mark.parametrize("bucket", ["stand-in"], indirect=True)
+def test_a_key_may_have_what_xml_cannot(db, program, bucket, source):
+    for n, key in enumerate(["odd/a\x01.csv", "odd/b.csv", "odd/c\x01.txt"]):
+        bucket.put(key, b"n\n%d\n" % n)
+    for _ in range(2):
+        program.succeeds(*source("odd/"), "--pattern=*.csv")
+    assert db.rows("TABLE t ORDER BY 1") == [(0, r"s3://logs/odd/a\u0001.csv"),
+                                             (1, "s3://logs/odd/b.csv")]
+
+
+@needs_parquet
+def test_parquet(db, program, bucket, source, tmp_path):
+    duckdb(f"COPY (SELECT 7 AS n) TO '{tmp_path}/a.parquet'")
+    bucket.put("lake/a", (tmp_path / "a.parquet").read_bytes())
+    for _ in range(2):
+        program.succeeds(*source("lake/"))
+    bucket.put("lake/b", (tmp_path / "a.parquet").read_bytes()[:-9])
+    assert "s3://logs/lake/b: the file is cut short" in program.fails(*source("lake/"))
+    assert db.rows("TABLE t") == [(7, "s3://logs/lake/a")]
 
 
 def test_a_listing_of_several_pages(db, program, bucket, source):

@@ -1,4 +1,5 @@
-import contextlib
+import base64
+import concurrent.futures
 import hashlib
 import hmac
 import http.client
@@ -6,8 +7,14 @@ import json
 import re
 import socket
 import threading
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
 
 import pytest
+
+from connectors.program import Program
 
 SECRET = "webhook-s3cret"
 TOKEN = {"Authorization": f"Bearer {SECRET}"}
@@ -23,17 +30,22 @@ def post(port, body, headers=TOKEN, method="POST"):
         connection.close()
 
 
+def sign(text):
+    return hmac.new(SECRET.encode(), text.encode(), hashlib.sha256).hexdigest()
+
+
+def start(program, *options):
+    """Returns the port."""
+    program.environment["LIVE_VIEWS_WEBHOOK_SECRET"] = SECRET
+    program.start("source", "webhook", "--listen", "0", *options)
+    program.wait_until(lambda: "listening" in program.log(), "the endpoint")
+    return int(re.search(r"port (\d+)", program.log())[1])
+
+
 @pytest.fixture
 def listen(db, program):
     db.execute("CREATE TABLE t (n int CHECK (n > 0))")
-    program.environment["LIVE_VIEWS_WEBHOOK_SECRET"] = SECRET
-
-    def start(*options):
-        program.start("source", "webhook", "--into", "t", "--listen", "0", *options)
-        program.wait_until(lambda: "listening" in program.log(), "the endpoint")
-        return int(re.search(r"port (\d+)", program.log())[1])
-
-    return start
+    return lambda *options: start(program, "--into", "t", *options)
 
 
 def test_a_request_is_loaded_whole_or_refused_whole(db, program, listen):
@@ -59,8 +71,7 @@ def test_a_request_is_loaded_whole_or_refused_whole(db, program, listen):
 
 def test_a_signature_takes_the_place_of_the_token(db, listen):
     port = listen("--signature-header", "X-Hub-Signature-256", "--format", "csv")
-    signed = {"X-Hub-Signature-256":
-              "sha256=" + hmac.new(SECRET.encode(), b"n\n1\n", hashlib.sha256).hexdigest()}
+    signed = {"X-Hub-Signature-256": "sha256=" + sign("n\n1\n")}
     assert post(port, "n\n2\n", signed)[0] == post(port, "n\n1\n", TOKEN)[0] == 401
     assert post(port, "n\n1\n", signed)[0] == 200
     assert db.rows("TABLE t") == [(1,)]
@@ -70,13 +81,99 @@ def test_there_is_no_endpoint_without_a_secret(program):
     assert "a secret is needed" in program.fails("source", "webhook", "--into", "t", status=2)
 
 
-def test_no_success_is_answered_without_a_commit(db, program, listen):
+def test_a_password_takes_the_place_of_the_token(db, listen):
     port = listen()
-    db.execute("SELECT pg_terminate_backend(pid, 10000) FROM live_views.source_runs")
-    db.server.log.expect("terminating connection")
-    with contextlib.suppress(ConnectionError):  # It may have noticed first, and stopped listening.
-        assert post(port, '{"n": 1}')[0] == 503
-    assert db.rows("TABLE t") == []
+    for pair, status in [(f"anyone:{SECRET}", 200), (f"{SECRET}:wrong", 401), (SECRET, 401)]:
+        basic = {"Authorization": "Basic " + base64.b64encode(pair.encode()).decode()}
+        assert post(port, '{"n": 1}' if status == 200 else None, basic)[0] == status
+    assert post(port, None, {"Authorization": "Basic ?"})[0] == 401
+    assert db.rows("TABLE t") == [(1,)]
+
+
+def test_github(db, program):
+    db.execute("""CREATE TABLE github_events (
+                    _x_github_event text, received_at timestamptz DEFAULT now(), payload jsonb)""")
+    port = start(program, "--into=github_events", "--signature-header=X-Hub-Signature-256")
+    large, small = {"commits": ["x" * 1000] * 1100}, {"zen": "a + b & c"}
+    for delivery, kind, body in [
+            ("1", "push", json.dumps(large)), ("1", "push", json.dumps(large)),
+            ("2", "ping", urllib.parse.urlencode({"payload": json.dumps(small)}))]:
+        assert post(port, body, {"X-Hub-Signature-256": "sha256=" + sign(body),
+                                 "X-GitHub-Delivery": delivery, "X-GitHub-Event": kind})[0] == 200
+    assert db.rows("SELECT _x_github_event, payload FROM github_events ORDER BY received_at") == [
+        ("push", large), ("ping", small)]
+
+
+def test_stripe(db, program):
+    db.execute("""CREATE TABLE stripe_events (
+                    id text PRIMARY KEY, type text, created timestamptz, event jsonb)""")
+    port = start(program, "--into=stripe_events", "--signature-header=Stripe-Signature",
+                 "--document=event", "--epoch=s", "--upsert")
+    event = {"id": "evt_1", "type": "charge.succeeded", "created": 1706745600,
+             "data": {"object": {"amount": 5}}}
+    body, now = json.dumps(event, indent=2), int(time.time())
+
+    def send(at, scheme="v1", signed_at=None):
+        signature = sign(f"{signed_at or at}.{body}")
+        return post(port, body, {"Stripe-Signature": f"t={at},v1={'0' * 64},{scheme}={signature}"})
+
+    assert send(now - 400)[0] == send(now, "v0")[0] == send(now, signed_at=now - 400)[0] == 401
+    assert post(port, body, {"Stripe-Signature": sign(body)})[0] == 401
+    assert [send(now), send(now + 1)] == [(200, {"rows": 1, "rejected": 0}),
+                                          (200, {"repeated": True})]
+    assert db.rows("SELECT id, extract(epoch FROM created), event FROM stripe_events") == [
+        ("evt_1", 1706745600, event)]
+
+
+def test_slack(db, listen):
+    port = listen("--signature-header", "X-Slack-Signature")
+
+    def send(body, at):
+        return post(port, body, {"X-Slack-Request-Timestamp": at,
+                                 "X-Slack-Signature": "v0=" + sign(f"v0:{at}:{body}")})
+
+    check, now = '{"type": "url_verification", "challenge": "abc"}', int(time.time())
+    assert send(check, now) == (200, {"challenge": "abc"})
+    assert send(check, now - 400)[0] == post(port, check, {})[0] == 401
+    assert send('{"n": 1}', now)[0] == 200
+    assert db.rows("TABLE t") == [(1,)]
+
+
+def test_meta_can_subscribe(listen):
+    url = (f"http://127.0.0.1:{listen('--signature-header', 'X-Hub-Signature-256')}/"
+           "?hub.mode=subscribe&hub.challenge=42&hub.verify_token=")
+    client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert client.open(url + SECRET).read() == b"42"
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        client.open(url + "wrong")
+
+
+def test_a_request_waits_for_a_new_connection(db, listen):
+    port = listen()
+    for n in (1, 2):
+        db.execute("SELECT pg_terminate_backend(pid, 10000) FROM live_views.source_runs")
+        db.server.log.expect("terminating connection")
+        assert post(port, json.dumps({"n": n})) == (200, {"rows": 1, "rejected": 0})
+    assert db.rows("TABLE t") == [(1,), (2,)]
+
+
+@pytest.mark.slow
+def test_no_success_is_answered_without_a_commit(cli, private_db, tmp_path):
+    db = private_db()
+    program = Program(cli, db, tmp_path)
+    try:
+        port = start(program, "--into=t")
+        db.server.stop(immediately=True)
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            answers = [pool.submit(post, port, body, {**TOKEN, **more}) for body, more in [
+                ("1", {}), ("2", {}), ("3", {"X-GitHub-Delivery": "a"})]]
+        assert [answer.result()[0] for answer in answers] == [503] * 3
+        db.server.start()
+        db.reconnect()
+        assert post(port, "4")[0] == 200
+        assert db.rows("TABLE t") == [(3,), (4,)]  # GitHub will not send its delivery again.
+    finally:
+        program.stop_all()
 
 
 def test_kills_while_a_sender_retries(db, program):

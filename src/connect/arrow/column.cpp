@@ -203,8 +203,8 @@ void ArrowColumn::append_decimal(ByteReader value) {
 }
 
 void ArrowColumn::refuse(const std::string& what, const std::string& hint) const {
-  throw std::runtime_error("Arrow cannot hold " + what + ", which is in \"" + field_->name() +
-                           "\"\nHINT: " + hint);
+  throw std::runtime_error("Arrow and Parquet cannot hold " + what + ", which is in \"" +
+                           field_->name() + "\"\nHINT: " + hint);
 }
 
 std::shared_ptr<arrow::ArrayData> ArrowColumn::data() const {

@@ -1,6 +1,7 @@
 #include "connect/core/layout.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace live_views::connect {
 namespace {
@@ -28,6 +29,69 @@ std::size_t find_json_end(std::string_view text) {
     }
   }
   return text.npos;
+}
+
+/// Where the line ends on which a JSON value ends, or npos if that is yet to come. A value that
+/// cannot go on in its next line is broken, and ends with its first: it must swallow no other.
+std::size_t find_json_line_end(std::string_view text, char line_end) {
+  std::size_t first_end = text.find(line_end);
+  if (first_end == text.npos) return first_end;
+  auto ends_value = [](char c) { return c != '{' && c != '[' && c != ',' && c != ':'; };
+  std::string_view first = trim(text.substr(0, first_end));
+  bool starts_next = first_end + 1 < text.size() && text[first_end + 1] == '{';
+  if (!first.starts_with('{') || (ends_value(first.back()) && starts_next)) return first_end;
+  int depth = 0;
+  bool in_string = false;
+  bool is_after_line_end = false;
+  char last = ',';
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    char c = text[at];
+    if (c == line_end) {
+      if (in_string || depth > kMaxJsonDepth) return first_end;
+      if (depth <= 0) return at;
+      is_after_line_end = true;
+    } else if (in_string) {
+      at += c == '\\' && at + 1 < text.size() && text[at + 1] != line_end;
+      in_string = c != '"';
+    } else if (!is_space(c)) {
+      bool starts_value = c != ',' && c != ':' && c != '}' && c != ']';
+      if (std::exchange(is_after_line_end, false) && starts_value && ends_value(last))
+        return first_end;
+      depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+      in_string = c == '"';
+      last = c;
+    }
+  }
+  return text.npos;
+}
+
+/// A carriage return, if most lines end in that alone. Those in a quoted field of CSV do not count.
+char find_line_end(std::string_view text, bool is_csv, char delimiter) {
+  text = text.substr(0, 64 << 10);
+  int returns = 0;
+  int feeds = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    bool starts_field = at == 0 || text[at - 1] == delimiter ||
+                        std::string_view(",;|\t \r\n\"").find(text[at - 1]) != text.npos;
+    if (is_csv && text[at] == '"' && starts_field) {
+      at = std::min(text.find('"', at + 1), text.size());
+    } else if (text[at] == '\n') {
+      ++feeds;
+    } else if (text[at] == '\r') {
+      std::size_t next = text.find_first_not_of('\r', at);
+      returns += next != text.npos && text[next] != '\n';
+      at = std::min(next, text.size()) - 1;
+    }
+  }
+  return returns > feeds ? '\r' : '\n';
+}
+
+/// The number of blank cells that come first, if no other is blank. Data frames leave the headings
+/// of their row labels so.
+std::size_t count_label_cells(const std::vector<std::string>& cells) {
+  auto is_blank = [](const std::string& cell) { return cell.empty(); };
+  auto heading = std::ranges::find_if_not(cells, is_blank);
+  return std::any_of(heading, cells.end(), is_blank) ? 0 : heading - cells.begin();
 }
 
 bool starts_array_of_objects(std::string_view text) {
@@ -69,11 +133,9 @@ std::optional<Layout> Layout::detect(std::string_view head, bool is_whole, std::
   if (text.empty() || (!is_whole && text == "[")) return std::nullopt;
   layout.format_ = format.value_or(suggest_format(name, text, reader));
 
-  std::size_t first_return = text.find('\r');
-  std::size_t first_feed = head.find('\n');
-  bool returns_first = first_return != text.npos && text.find('\n') > first_return + 2;
-  if (returns_first && (first_feed == head.npos || layout.format_ == Format::kCsv))
-    layout.line_end_ = '\r';
+  layout.line_end_ =
+      find_line_end(text, layout.format_ == Format::kCsv, reader.dialect().delimiter);
+  if (layout.format_ != Format::kCsv && head.find('\n') != head.npos) layout.line_end_ = '\n';
 
   if (layout.format_ == Format::kJson) {
     if (starts_array_of_objects(text)) layout.start_ = text.data() - head.data() + 1;
@@ -133,10 +195,11 @@ bool Layout::detect_csv(std::string_view head, bool is_whole, RecordReader& read
                            [&](const std::string& cell) { return table->match(cell).has_value(); });
     }
     // With no names to look for, the header is the first line that is as wide as the next.
-    bool is_row = line.filled > 1 &&
-                  (i + 1 == lines.size() || lines[i + 1].cells.size() == line.cells.size());
-    bool is_full = 2 * line.filled > line.cells.size();
-    return is_row && is_full ? (kMaxTitleLines - i) << 16 | line.filled : i == 0;
+    std::size_t filled = line.filled + count_label_cells(line.cells);
+    bool is_row =
+        filled > 1 && (i + 1 == lines.size() || lines[i + 1].cells.size() == line.cells.size());
+    bool is_full = 2 * filled > line.cells.size();
+    return is_row && is_full ? (kMaxTitleLines - i) << 16 | filled : i == 0;
   };
 
   std::size_t best_score = 0;
@@ -171,9 +234,19 @@ bool Layout::detect_csv(std::string_view head, bool is_whole, RecordReader& read
   }
   if (best.size() > 1) title_ = excerpt(best.front().text);
   names_ = header.cells;
-  header_ = header.text;
   start_ = header.end;
+  name_label_columns(first_lines(head, is_whole, reader), table);
+  header_ = header.text;
   return true;
+}
+
+void Layout::name_label_columns(const std::vector<Line>& rows, const Table* table) {
+  for (std::size_t i = 0; i < names_.size() && names_[i].empty(); ++i) {
+    std::string name = i == 0 ? "row_label" : "row_label_" + format_number(i + 1);
+    bool has_labels = std::ranges::any_of(
+        rows, [&](const Line& row) { return i < row.cells.size() && !row.cells[i].empty(); });
+    if (has_labels || (table && table->has(name))) names_[i] = name;
+  }
 }
 
 void Layout::prepare(RecordReader& reader) const {
@@ -193,8 +266,9 @@ std::optional<Layout::Cut> Layout::cut(std::string_view text, bool is_whole) con
     std::string_view record = text.substr(begin, length);
     return Cut{record, begin + record.size(), true};
   }
-  std::size_t end =
-      format_ == Format::kCsv ? find_csv_end(text, dialect_, line_end_) : text.find(line_end_);
+  std::size_t end = format_ == Format::kCsv    ? find_csv_end(text, dialect_, line_end_)
+                    : format_ == Format::kJson ? find_json_line_end(text, line_end_)
+                                               : text.find(line_end_);
   if (end == text.npos) {
     bool is_closed =
         format_ == Format::kJson && text.starts_with('{') && find_json_end(text) != text.npos;

@@ -45,6 +45,7 @@ class Layout {
 
   void detect_json(std::string_view text);
   bool detect_csv(std::string_view head, bool is_whole, RecordReader& reader);
+  void name_label_columns(const std::vector<Line>& rows, const Table* table);
   std::vector<Line> first_lines(std::string_view head, bool is_whole, RecordReader& reader) const;
 
   Format format_ = Format::kText;

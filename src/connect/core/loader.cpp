@@ -12,8 +12,11 @@ constexpr std::size_t kSendBytes = 32 << 10;
 constexpr std::size_t kMaxHeldBytes = 16 << 20;
 
 /// Data exceptions, constraints, exceeded limits, check options, and errors that triggers raise.
-bool is_about_a_row(const cli::DatabaseError& error) {
+/// The input functions of some extensions, such as hstore, raise syntax errors or internal ones.
+bool is_about_a_row(const cli::DatabaseError& error, std::string_view full_message) {
   std::string_view group = std::string_view(error.sqlstate()).substr(0, 2);
+  if (error.sqlstate() == "XX000" || error.sqlstate() == "42601")
+    return full_message.find(", column ", full_message.rfind("COPY ")) != full_message.npos;
   return group == "22" || group == "23" || group == "54" || group == "44" || group == "P0";
 }
 
@@ -94,38 +97,126 @@ std::vector<std::string> Loader::shaped_columns() const {
   return columns;
 }
 
-std::string Loader::merge_statement() const {
-  std::vector<std::string> key_columns;
+std::string Loader::key_condition() const {
   std::vector<std::string> equalities;
+  for (std::size_t index : indexes_of(table_, options_.key)) {
+    const std::string& column = table_.columns[index].identifier;
+    equalities.push_back(concat("stored.", column, " = latest.", column));
+  }
+  return join(equalities, " AND ");
+}
+
+std::string Loader::stored_columns() const {
+  std::vector<std::string> columns;
+  columns.reserve(table_.columns.size());
+  for (const Column& column : table_.columns) columns.push_back("stored." + column.identifier);
+  return join(columns, ", ");
+}
+
+std::string Loader::merge_statement() const {
+  // An insertion would be checked against the constraints, without the values that are kept.
+  bool only_updates = shape_.find('k') != Shape::npos;
+  std::vector<std::string> key_columns;
   Shape updated = shape_;
   for (std::size_t index : indexes_of(table_, options_.key)) {
-    const std::string& column = key_columns.emplace_back(table_.columns[index].identifier);
-    equalities.push_back(concat("stored.", column, " = latest.", column));
+    key_columns.push_back(table_.columns[index].identifier);
     updated[index] = '0';
   }
   std::vector<std::string> assignments;
   for (std::size_t i = 0; i < updated.size(); ++i) {
     const std::string& column = table_.columns[i].identifier;
-    if (updated[i] == '1') assignments.push_back(concat(column, " = excluded.", column));
+    if (updated[i] == '1')
+      assignments.push_back(concat(column, only_updates ? " = latest." : " = excluded.", column));
   }
   std::string key = join(key_columns, ", ");
   std::string columns = join(shaped_columns(), ", ");
-  return concat("WITH staged AS (DELETE FROM ", staging_,
-                " RETURNING *), latest AS (SELECT DISTINCT ON (", key, ") * FROM staged ORDER BY ",
-                key, ", live_views_order DESC), deleted AS (DELETE FROM ", table_.identifier,
-                " AS stored USING latest WHERE latest.live_views_deleted AND ",
-                join(equalities, " AND "), ") INSERT INTO ", table_.identifier, " (", columns,
-                ") OVERRIDING SYSTEM VALUE SELECT ", columns,
-                " FROM latest WHERE NOT live_views_deleted ON CONFLICT (", key, ") DO ",
-                assignments.empty() ? "NOTHING" : "UPDATE SET ", join(assignments, ", "));
+  std::string target = table_.identifier + " AS stored";
+  std::string statement =
+      concat("WITH staged AS (DELETE FROM ", staging_,
+             remembered_ ? " WHERE live_views_order < " + format_number(*remembered_) : "",
+             " RETURNING *), latest AS (SELECT DISTINCT ON (", key, ") * FROM staged ORDER BY ",
+             key, ", live_views_order DESC), deleted AS (DELETE FROM ", target,
+             " USING latest WHERE latest.live_views_deleted AND ", key_condition(), ")");
+  if (!only_updates) {
+    return concat(statement, " INSERT INTO ", table_.identifier, " (", columns,
+                  ") OVERRIDING SYSTEM VALUE SELECT ", columns,
+                  " FROM latest WHERE NOT live_views_deleted ON CONFLICT (", key, ") DO ",
+                  assignments.empty() ? "NOTHING" : "UPDATE SET ", join(assignments, ", "));
+  }
+  if (!assignments.empty()) {
+    statement +=
+        concat(", updated AS (UPDATE ", target, " SET ", join(assignments, ", "),
+               " FROM latest WHERE NOT latest.live_views_deleted AND ", key_condition(), ")");
+  }
+  return concat(statement,
+                " SELECT FROM staged AS latest WHERE NOT live_views_deleted AND NOT EXISTS",
+                " (SELECT FROM ", target, " WHERE ", key_condition(), ") LIMIT 1");
+}
+
+bool Loader::merge() {
+  if (db_.execute(merge_statement()).rows() > 0) return false;
+  if (!remembered_) return true;
+  cli::Result erased = db_.execute(concat(
+      "WITH latest AS (DELETE FROM ", staging_, " RETURNING *),", " deleted AS (DELETE FROM ",
+      table_.identifier, " AS stored USING latest WHERE ", key_condition(), ") SELECT ",
+      stored_columns(), " FROM ", table_.identifier, " AS stored, latest WHERE ", key_condition(),
+      " AND live_views_order = ", format_number(*remembered_)));
+  if (erased.rows() > 0) erased_row_ = std::move(erased);
+  return true;
+}
+
+void Loader::erase_and_remember(const Record& record) {
+  erased_row_ = cli::Result(nullptr);
+  remembered_.reset();
+  std::int64_t rows = counts.rows;
+  add(record, true);
+  if (counts.rows > rows && !entries_.empty()) remembered_ = entries_.size() - 1;
+}
+
+cli::Result Loader::take_erased_row() {
+  flush();
+  return std::exchange(erased_row_, cli::Result(nullptr));
+}
+
+cli::Result Loader::stored_row(const Record& record) {
+  flush();
+  encoder_.match(record, true);
+  cli::Parameters values;
+  std::vector<std::string> key;
+  for (std::size_t index : indexes_of(table_, options_.key)) {
+    const Column& column = table_.columns[index];
+    values.emplace_back(encoder_.value(index));
+    key.push_back(concat("$", format_number(values.size()), "::", column.base_type, " AS ",
+                         column.identifier));
+  }
+  transaction_.claim(this).execute("SAVEPOINT batch");
+  try {
+    cli::Result row = db_.execute(
+        concat("SELECT ", stored_columns(), " FROM ", table_.identifier, " AS stored, (SELECT ",
+               join(key, ", "), ") AS latest WHERE ", key_condition()),
+        values);
+    db_.execute("RELEASE batch");
+    return row;
+  } catch (const cli::DatabaseError& error) {
+    if (!is_about_a_row(error, "")) throw;
+    db_.execute("ROLLBACK TO batch");
+    db_.execute("RELEASE batch");
+    throw BadRecord(error.what());
+  }
 }
 
 void Loader::add(const Record& record, bool is_deletion) {
+  if (!is_deletion && !staging_.empty()) {
+    remembered_.reset();
+    erased_row_ = cli::Result(nullptr);
+  }
   std::size_t start = rows_.size();
   try {
     const Shape& shape = encoder_.match(record, is_deletion);
-    if (entries_.empty() || (!is_deletion && shape != shape_)) {
-      flush();
+    // Values that are kept must not come from a row that this batch deletes.
+    bool must_see_deletions = has_deletions_ && shape.find('k') != Shape::npos;
+    if (entries_.empty() || (!is_deletion && shape != shape_) || must_see_deletions) {
+      if (!entries_.empty()) flush();
       start = 0;
       shape_ = shape;
     }
@@ -136,6 +227,7 @@ void Loader::add(const Record& record, bool is_deletion) {
     return;
   }
   if (!staging_.empty()) {
+    has_deletions_ |= is_deletion;
     rows_.append("\t").append(format_number(entries_.size())).append(is_deletion ? "\tt" : "\tf");
   }
   rows_ += '\n';
@@ -198,12 +290,12 @@ std::optional<std::string> Loader::finish_copy() {
   std::optional<std::string> cause;
   try {
     db_.finish();
-    if (!staging_.empty()) db_.execute(merge_statement());
+    if (!staging_.empty() && !merge()) cause = kNoStoredRow;
   } catch (const cli::DatabaseError& error) {
-    if (!is_about_a_row(error)) throw;
+    if (!is_about_a_row(error, PQerrorMessage(db_.get()))) throw;
     cause = describe_row_error(error, PQerrorMessage(db_.get()));
-    db_.execute("ROLLBACK TO batch");
   }
+  if (cause) db_.execute("ROLLBACK TO batch");
   db_.execute("RELEASE batch");
   return cause;
 }
@@ -253,6 +345,7 @@ void Loader::discard() {
     }
   }
   clear();
+  erased_row_ = cli::Result(nullptr);
   counts = {};
 }
 
@@ -263,6 +356,8 @@ void Loader::clear() {
   entries_.clear();
   dead_letters_.clear();
   sent_ = held_ = 0;
+  has_deletions_ = false;
+  remembered_.reset();
 }
 
 }  // namespace live_views::connect

@@ -12,6 +12,11 @@ class RecordRefused : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+constexpr const char* kNoStoredRow =
+    "the record lacks a value that its update left alone, and the table has no row to take it "
+    "from\nHINT: Set REPLICA IDENTITY FULL on the upstream table, and take a new snapshot of the "
+    "row.";
+
 /// The transaction that a source's loaders share. It begins when first needed.
 class Transaction {
  public:
@@ -53,8 +58,15 @@ class Loader {
   /// These and `flush` throw RecordRefused, for this record or an earlier one.
   void put(const Record& record) { add(record, false); }
   void erase(const Record& record) { add(record, true); }
+  /// The same, and `take_erased_row` can tell what the row was, until the next `put`.
+  void erase_and_remember(const Record& record);
   void reject(std::string_view stream, std::int64_t position, std::string_view raw,
               std::string_view cause);
+
+  /// These flush, and return the table's columns in one row, or no row.
+  cli::Result take_erased_row();
+  /// The row that has the record's key. Throws BadRecord.
+  cli::Result stored_row(const Record& record);
 
   /// Writes all that is pending, without committing it.
   void flush();
@@ -87,7 +99,11 @@ class Loader {
   void add(const Record& record, bool is_deletion);
   void prepare_staging(cli::Connection& db);
   std::vector<std::string> shaped_columns() const;
+  std::string key_condition() const;
+  std::string stored_columns() const;
   std::string merge_statement() const;
+  /// Returns false if a row that keeps stored values has no stored row.
+  bool merge();
   void start_copy();
   void send_rows(std::size_t begin, std::size_t end);
   /// Returns the cause if the server refuses the data, and then leaves no trace of it.
@@ -112,6 +128,9 @@ class Loader {
   std::size_t held_ = 0;
   std::size_t staged_ = 0;  // rows that the temporary table has held since it was last emptied
   bool copying_ = false;
+  bool has_deletions_ = false;
+  std::optional<std::size_t> remembered_;  // an entry that only deletions follow
+  cli::Result erased_row_{nullptr};
 };
 
 }  // namespace live_views::connect

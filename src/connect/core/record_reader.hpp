@@ -1,23 +1,15 @@
 #pragma once
 
+#include "connect/core/change_applier.hpp"
 #include "connect/core/options.hpp"
 #include "connect/core/source.hpp"
 #include "connect/format/connect_json.hpp"
 #include "connect/format/csv.hpp"
-#include "connect/format/text.hpp"
+#include "connect/format/transcoder.hpp"
 
 namespace live_views::connect {
 
-enum class Format { kJson, kCsv, kText, kBytes, kAvro };
-
-/// One line of a file, message of a topic, or element of a request.
-struct Message {
-  std::string_view stream;
-  std::int64_t position = 0;
-  std::string_view raw;
-  /// What the source knows beside the content, such as `_offset`.
-  Fields extras;
-};
+enum class Format { kJson, kCsv, kText, kBytes, kAvro, kColumnar };
 
 /// Decodes messages as the options say, and hands them to the loader of the table in --into.
 class RecordReader {
@@ -46,6 +38,9 @@ class RecordReader {
   void ensure_table(Format format);
   void ensure_table(const std::vector<NewColumn>& columns);
 
+  /// Creates a missing table without columns, so that positions can be kept until they are known.
+  void reserve_table();
+
   /// The names of CSV fields that come without a header.
   std::vector<std::string> column_names() const;
   /// As the options give it. Its delimiter is '\0' if they do not.
@@ -57,17 +52,18 @@ class RecordReader {
 
   /// Loads `content`, which is the message or has been made from it. Rejects it if it is bad.
   void load(Format format, std::string_view content, Message& message);
+  /// The same for a record that comes as fields.
+  void load(const Fields& fields, const Message& message);
+  /// Whether a field of this name would be stored.
+  bool wants(std::string_view field) const;
   /// Deletes the row whose key is in the message's extras.
   void erase(const Message& message);
   void reject(const Message& message, std::string_view cause);
 
  private:
   void open(Table table);
-  void load_json(std::string_view json, Message& message);
-  void load_change(const Fields& event, Message& message);
-  void put_object(const Fields& fields, std::string_view json, Message& message);
-  void put_whole(std::string_view text, Column::Family family, Message& message);
-  void put(const Fields& fields, const Message& message);
+  void load_json(std::string_view json, const Message& message);
+  void put_whole(std::string_view text, Column::Family family, const Message& message);
 
   Source& source_;
   const cli::Arguments& arguments_;
@@ -81,9 +77,10 @@ class RecordReader {
   std::vector<const Column*> content_columns_;
   CsvReader csv_;
   ConnectJson json_;
-  ConnectJson before_;
-  ConnectJson after_;
+  std::optional<ChangeApplier> changes_;
+  std::optional<Table> reserved_;
   Fields whole_;
+  std::string document_text_;
 };
 
 }  // namespace live_views::connect

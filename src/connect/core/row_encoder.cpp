@@ -79,24 +79,29 @@ const Shape& RowEncoder::match(const Record& record, bool only_key) {
     static constexpr Field kAbsent;
     if (only_key && std::find(key_.begin(), key_.end(), i) == key_.end()) values_[i] = &kAbsent;
     const Column& column = table_.columns[i];
-    bool is_left_out = values_[i] ? values_[i]->kind == Kind::kUnchanged
-                                  : column.has_default && !column.constant_default;
-    shape_[i] = is_left_out ? '0' : '1';
+    if (values_[i]) {
+      shape_[i] = values_[i]->kind == Kind::kUnchanged ? 'k' : '1';
+    } else {
+      shape_[i] = column.has_default && !column.constant_default ? '0' : '1';
+    }
   }
   return shape_;
 }
 
+std::optional<std::string_view> RowEncoder::value(std::size_t index) {
+  const Column& column = table_.columns[index];
+  if (!values_[index]) return column.constant_default;
+  try {
+    return spelling.respell(*values_[index], column, scratch_);
+  } catch (const BadRecord& error) {
+    throw BadRecord("column " + column.identifier + ": " + error.what());
+  }
+}
+
 void RowEncoder::append(std::string& out, const Shape& shape) {
   for (std::size_t i = 0; i < values_.size(); ++i) {
-    if (shape[i] == '0') continue;
-    const Column& column = table_.columns[i];
-    std::optional<std::string_view> text = column.constant_default;
-    try {
-      if (values_[i]) text = spelling.respell(*values_[i], column, scratch_);
-    } catch (const BadRecord& error) {
-      throw BadRecord("column " + column.identifier + ": " + error.what());
-    }
-    if (text) {
+    if (shape[i] != '1') continue;
+    if (std::optional<std::string_view> text = value(i)) {
       append_copy_text(out, *text);
     } else {
       out += "\\N";

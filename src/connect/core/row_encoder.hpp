@@ -6,7 +6,8 @@
 
 namespace live_views::connect {
 
-/// For each column of a table, whether a row has a value for it ('1') or leaves it to the server.
+/// For each column of a table, whether a row has a value for it ('1'), leaves it to the server
+/// ('0'), or keeps that of the stored row with its key ('k').
 using Shape = std::string;
 
 struct Record {
@@ -32,6 +33,9 @@ class RowEncoder {
   const Shape& match(const Record& record, bool only_key);
   /// Appends the matched row, with no line end. Throws BadRecord.
   void append(std::string& out, const Shape& shape);
+
+  /// The matched row's value in a column. Throws BadRecord.
+  std::optional<std::string_view> value(std::size_t index);
 
  private:
   static constexpr std::size_t kNoColumn = -1;

@@ -103,7 +103,7 @@ Loader& Source::open(Table table, std::vector<std::string> key) {
   }
   if (runs_.empty()) positions_ = stored;
   if (positions_ != stored) positions_.clear();
-  if (arguments_.has("retain") || arguments_.has("retain-by")) {
+  if ((arguments_.has("retain") || arguments_.has("retain-by")) && !table.columns.empty()) {
     expiries_.push_back(expiry_statement(table));
   }
 
@@ -120,6 +120,12 @@ Loader& Source::open(Table table, std::vector<std::string> key) {
   loader.encoder().skip_unknown_fields = arguments_.has("skip-unknown-fields");
   if (!stored.empty()) loaded_.insert(&loader);
   return loader;
+}
+
+void Source::close_tables() {
+  commit(behind_.value_or(0));
+  runs_.clear();
+  loaded_.clear();
 }
 
 std::string Source::expiry_statement(const Table& table) {

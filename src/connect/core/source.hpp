@@ -49,6 +49,9 @@ class Source {
   /// Takes the source's lock on the table, and reads its positions there.
   Loader& open(Table table, std::vector<std::string> key);
 
+  /// Commits, and forgets the tables, so that they can be opened again once they have changed.
+  void close_tables();
+
   /// Empty if the open tables do not all have the same.
   const std::map<std::string, Position>& positions() const { return positions_; }
   bool has_loaded(const Loader& loader) const { return loaded_.contains(&loader); }

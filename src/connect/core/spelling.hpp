@@ -11,7 +11,9 @@ struct Spelling {
   char decimal_mark = '\0';       // if known, the other mark separates thousands
   bool decimal_comma_likely = false;
   std::optional<int> epoch_digits;  // a number in a timestamp counts 10^-digits seconds
+  enum Binary { kUnstated, kBase64, kHex } binary = kUnstated;  // bytes in a JSON string
   bool debezium = false;
+  bool may_be_debezium = false;  // which counts milliseconds or microseconds, column by column
 
   /// The value as the column's input function takes it, or nothing for NULL. It points into the
   /// field or into `scratch`. Throws BadRecord, also where there are two readings.

@@ -20,7 +20,8 @@ constexpr const char* kColumnsQuery = R"(
          CASE WHEN adbin::text ~ '^(\{FUNCEXPR [^{]*:funcformat [12] [^{]*)*\{CONST '
               THEN pg_get_expr(adbin, adrelid) END,
          EXISTS (SELECT FROM pg_constraint
-                 WHERE conrelid = $1 AND contype = 'p' AND attnum = ANY (conkey))
+                 WHERE conrelid = $1 AND contype = 'p' AND attnum = ANY (conkey)),
+         modifier, nullif(item.typrelid, 0)
   FROM based JOIN pg_attribute USING (attnum)
        JOIN pg_type t ON t.oid = type AND t.typtype <> 'd'
        JOIN pg_type declared ON declared.oid = atttypid
@@ -36,6 +37,7 @@ Column::Family family_of(std::string_view type) {
   if (type == "timestamp" || type == "timestamptz") return Column::kTimestamp;
   if (type == "time" || type == "timetz" || type == "interval") return Column::kTime;
   if (type == "json" || type == "jsonb") return Column::kJson;
+  if (type == "hstore") return Column::kHstore;
   return type == "bytea" ? Column::kBytes : Column::kOther;
 }
 
@@ -49,12 +51,38 @@ void read_columns(cli::Connection& db, Table& table) {
     column.is_array = rows.at(i, 2) == "t";
     column.family = family_of(rows.at(i, 3));
     column.has_default = rows.at(i, 4) == "t";
+    column.modifier = parse_number<int>(rows.at(i, 7)).value();
+    if (!rows.is_null(i, 8)) {
+      Table composite{rows.text(i, 8), "", {}, {}};
+      read_columns(db, composite);
+      column.family = Column::kComposite;
+      column.members = std::move(composite.columns);
+    }
     if (!rows.is_null(i, 5)) {
       cli::Result value = db.execute("SELECT (" + rows.text(i, 5) + ")::" + column.base_type);
       if (!value.is_null(0, 0)) column.constant_default = value.text(0, 0);
     }
     if (rows.at(i, 6) == "t") table.primary_key.push_back(column.name);
   }
+}
+
+/// The columns and the key, as CREATE TABLE lists them.
+std::vector<std::string> table_elements(cli::Connection& db, const std::string& identifier,
+                                        const std::vector<NewColumn>& columns,
+                                        const std::vector<std::string>& key) {
+  Table wanted{"", identifier, {}, {}};
+  std::vector<std::string> parts;
+  for (const NewColumn& column : columns) {
+    wanted.columns.emplace_back().name = column.name;
+    parts.push_back(db.quote_identifier(column.name) + ' ' + column.type);
+  }
+  std::vector<std::string> key_parts;
+  key_parts.reserve(key.size());
+  for (const std::string& column : key) {
+    key_parts.push_back(db.quote_identifier(columns[wanted.index_of(column)].name));
+  }
+  if (!key.empty()) parts.push_back("PRIMARY KEY (" + join(key_parts, ", ") + ')');
+  return parts;
 }
 
 }  // namespace
@@ -77,27 +105,23 @@ std::optional<Table> Table::find(cli::Connection& db, const std::string& name) {
 
 Table Table::create(cli::Connection& db, const std::string& name,
                     const std::vector<NewColumn>& columns, const std::vector<std::string>& key) {
-  Table wanted;
-  std::vector<std::string> parts;
-  for (const NewColumn& column : columns) {
-    wanted.columns.emplace_back().name = column.name;
-    parts.push_back(db.quote_identifier(column.name) + ' ' + column.type);
-  }
-  wanted.identifier =
+  std::string identifier =
       db.execute("SELECT string_agg(quote_ident(part), '.') FROM unnest(parse_ident($1)) part",
                  {name})
           .text(0, 0);
-  std::vector<std::string> key_parts;
-  key_parts.reserve(key.size());
-  for (const std::string& column : key) {
-    key_parts.push_back(db.quote_identifier(columns[wanted.index_of(column)].name));
-  }
-  if (!key.empty()) parts.push_back("PRIMARY KEY (" + join(key_parts, ", ") + ')');
-  db.execute("CREATE TABLE " + wanted.identifier + " (" + join(parts, ", ") + ')');
+  db.execute(concat("CREATE TABLE ", identifier, " (",
+                    join(table_elements(db, identifier, columns, key), ", "), ")"));
   return find(db, name).value();
 }
 
-std::optional<std::size_t> Table::match(std::string_view name) const {
+Table Table::complete(cli::Connection& db, const Table& empty,
+                      const std::vector<NewColumn>& columns, const std::vector<std::string>& key) {
+  db.execute(concat("ALTER TABLE ", empty.identifier, " ADD ",
+                    join(table_elements(db, empty.identifier, columns, key), ", ADD ")));
+  return find(db, empty.identifier).value();
+}
+
+std::optional<std::size_t> match_column(const std::vector<Column>& columns, std::string_view name) {
   for (std::size_t i = 0; i < columns.size(); ++i) {
     if (columns[i].name == name) return i;
   }

@@ -1,14 +1,7 @@
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
-#include <system_error>
-#include <utility>
 
 #include "connect/arrow/protocol.hpp"
+#include "connect/core/arrow_process.hpp"
 #include "connect/export/row_writer.hpp"
 #include "connect/format/text.hpp"
 
@@ -23,19 +16,20 @@ std::string type_node(std::string_view name, std::string_view type, std::string_
   return frames;
 }
 
-/// The frames of a type's tree, or nothing if some part of it has no match in Arrow.
+/// The frames of a type's tree, or nothing if some part of it has no match in the format.
 std::optional<std::string> describe_type(cli::Connection& db, const std::string& name,
-                                         const std::string& oid, const std::string& modifier) {
+                                         const std::string& oid, const std::string& modifier,
+                                         bool is_parquet) {
   cli::Result type = db.execute(
       "SELECT typtype, CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname END,"
       " typbasetype, typtypmod, typrelid, typelem, typreceive = 'array_recv'::regproc"
       " FROM pg_type WHERE oid = $1",
       {oid});
   std::string_view kind = type.at(0, 0);
-  if (kind == "d") return describe_type(db, name, type.text(0, 2), type.text(0, 3));
+  if (kind == "d") return describe_type(db, name, type.text(0, 2), type.text(0, 3), is_parquet);
   if (kind == "e") return type_node(name, "text", "-1", 0);
   if (type.at(0, 6) == "t") {
-    auto element = describe_type(db, name, type.text(0, 5), modifier);
+    auto element = describe_type(db, name, type.text(0, 5), modifier, is_parquet);
     return element ? type_node(name, "list", "-1", 1) + *element : element;
   }
   if (kind == "c") {
@@ -45,97 +39,54 @@ std::optional<std::string> describe_type(cli::Connection& db, const std::string&
         {type.text(0, 4)});
     std::string frames = type_node(name, "struct", "-1", members.rows());
     for (int i = 0; i < members.rows(); ++i) {
-      auto member = describe_type(db, members.text(i, 0), members.text(i, 1), members.text(i, 2));
+      auto member =
+          describe_type(db, members.text(i, 0), members.text(i, 1), members.text(i, 2), is_parquet);
       if (!member) return member;
       frames += *member;
     }
     return frames;
   }
   if (std::ranges::count(kArrowTypes, type.at(0, 1)) == 0) return std::nullopt;
+  // Parquet's own interval has neither a sign nor microseconds.
+  if (is_parquet && type.at(0, 1) == "interval") return std::nullopt;
   return type_node(name, type.at(0, 1), modifier, 0);
 }
 
-std::string path_beside_this_program(const char* name) {
-  std::string path(4096, '\0');
-  path.resize(std::max<ssize_t>(readlink("/proc/self/exe", path.data(), path.size()), 0));
-  return path.substr(0, path.rfind('/') + 1) + name;
+/// Most readers of Parquet know no decimal of more than 38 digits. Returns the modifier of the one
+/// that holds the column's values, or -1.
+std::string fit_decimal(const ExportTarget& target, const std::string& column) {
+  return target.db
+      .execute(concat(
+          "SELECT CASE WHEN max(abs(n)) >= 10::numeric ^ (38 - max(scale(n))) OR max(scale(n)) > 38"
+          " THEN -1 ELSE (38 << 16) + coalesce(max(scale(n)), 0) + 4 END FROM (SELECT ",
+          column, " FROM (", target.query, ") AS exported) AS numbers (n)"))
+      .text(0, 0);
 }
-
-/// live-views-arrow, with a pipe to its standard input.
-class ArrowProcess {
- public:
-  explicit ArrowProcess(int output) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category());
-    input_ = ends[1];
-    fcntl(input_, F_SETPIPE_SZ, 1 << 20);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    std::string program = path_beside_this_program(kArrowProgram);
-    if (access(program.c_str(), X_OK) != 0) program = kArrowProgram;
-    char* words[] = {program.data(), nullptr};
-    int error = posix_spawnp(&pid_, program.c_str(), &actions, nullptr, words, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[0]);
-    if (error != 0) {
-      close(input_);
-      throw std::runtime_error(concat("could not run ", program, ": ",
-                                      std::generic_category().message(error),
-                                      "\nHINT: `make install-arrow` builds and installs it."));
-    }
-    std::signal(SIGPIPE, SIG_IGN);
-  }
-
-  ArrowProcess(const ArrowProcess&) = delete;
-  ArrowProcess& operator=(const ArrowProcess&) = delete;
-  ~ArrowProcess() { end(); }
-
-  /// Returns false if the program has ended.
-  bool send(std::string_view frames) const {
-    try {
-      write_fully(input_, frames);
-      return true;
-    } catch (const std::system_error&) {
-      return false;
-    }
-  }
-
-  /// Returns whether the program succeeded.
-  bool end() {
-    if (input_ < 0) return false;
-    close(std::exchange(input_, -1));
-    int status = -1;
-    while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) continue;
-    return status == 0;
-  }
-
- private:
-  int input_ = -1;
-  pid_t pid_ = 0;
-};
 
 class ArrowWriter final : public RowWriter {
  public:
-  ArrowWriter(const ExportTarget& target, bool as_file,
+  ArrowWriter(const ExportTarget& target, const std::string& container,
               const std::optional<std::string>& numeric_as)
       : process_(target.descriptor) {
-    append_frame(frames_, as_file ? "file" : "stream");
+    bool is_parquet = container == "parquet";
+    append_frame(frames_, container);
     frames_ += type_node("", "struct", "-1", target.columns.columns());
     for (int i = 0; i < target.columns.columns(); ++i) {
       std::string name = PQfname(target.columns.get(), i);
       std::string& expression = expressions_.emplace_back(target.db.quote_identifier(name));
       auto describe = [&](const cli::Result& columns, int index) {
         return describe_type(target.db, name, format_number(PQftype(columns.get(), index)),
-                             format_number(PQfmod(columns.get(), index)));
+                             format_number(PQfmod(columns.get(), index)), is_parquet);
       };
       auto cast_to = [&](const std::string& type) {
         expression += "::" + type;
         return describe(target.db.execute("SELECT NULL::" + type), 0);
       };
       std::optional<std::string> tree = describe(target.columns, i);
-      if (numeric_as && tree == type_node(name, "numeric", "-1", 0)) tree = cast_to(*numeric_as);
+      if ((numeric_as || is_parquet) && tree == type_node(name, "numeric", "-1", 0)) {
+        tree = numeric_as ? cast_to(*numeric_as)
+                          : type_node(name, "numeric", fit_decimal(target, expression), 0);
+      }
       if (!tree) tree = cast_to("text");
       frames_ += tree.value();
     }
@@ -169,7 +120,7 @@ class ArrowWriter final : public RowWriter {
     frames_.clear();
   }
 
-  [[noreturn]] static void fail() { throw std::runtime_error("the Arrow data is incomplete"); }
+  [[noreturn]] static void fail() { throw std::runtime_error("the output is incomplete"); }
 
   ArrowProcess process_;
   std::vector<std::string> expressions_;
@@ -178,9 +129,9 @@ class ArrowWriter final : public RowWriter {
 
 }  // namespace
 
-std::unique_ptr<RowWriter> arrow_writer(const ExportTarget& target, bool as_file,
+std::unique_ptr<RowWriter> arrow_writer(const ExportTarget& target, const std::string& container,
                                         const std::optional<std::string>& numeric_as) {
-  return std::make_unique<ArrowWriter>(target, as_file, numeric_as);
+  return std::make_unique<ArrowWriter>(target, container, numeric_as);
 }
 
 }  // namespace live_views::connect

@@ -82,8 +82,8 @@ void copy_out(cli::Connection& db, const RowWriter& writer, const std::string& q
 /// A change starts with its cursor and its diff. Returns the cursor, and whether the diff is 0.
 std::pair<std::string_view, bool> read_change(std::string_view row, bool is_binary) {
   if (!is_binary) {
-    std::size_t comma = row.find(',');
-    return {row.substr(0, comma), row.substr(comma).starts_with(",0")};
+    std::size_t end = row.find_first_of(",\t");
+    return {row.substr(0, end), row[end + 1] == '0'};
   }
   ByteReader fields(row.substr(2));
   std::string_view cursor = fields.take(fields.big_endian(4));
@@ -124,10 +124,11 @@ void follow_view(cli::Connection& db, RowWriter& writer, const std::string& view
 }
 
 std::string export_format(const cli::Arguments& arguments) {
-  if (auto format = choice(arguments, "format", "arrow, csv, jsonl")) return *format;
+  if (auto format = choice(arguments, "format", "arrow, csv, jsonl, parquet")) return *format;
   std::string path = to_lower(arguments.value("output").value_or(""));
   if (path.ends_with(".arrow") || path.ends_with(".arrows") || path.ends_with(".feather"))
     return "arrow";
+  if (path.ends_with(".parquet")) return "parquet";
   return path.ends_with(".jsonl") || path.ends_with(".ndjson") || path.ends_with(".json") ? "jsonl"
                                                                                           : "csv";
 }
@@ -146,6 +147,10 @@ int run_export(const cli::Arguments& arguments) {
   std::string format = export_format(arguments);
   bool follows = arguments.has("follow");
   if (arguments.has("after") && !follows) throw cli::UsageError("--after needs --follow");
+  if (format == "parquet" && follows) {
+    throw cli::UsageError(
+        "a Parquet file cannot be read until it ends; to follow, give --format=arrow");
+  }
   cli::Connection db(arguments);
   std::string view = db.execute("SELECT $1::regclass", {arguments.operands()[0]}).text(0, 0);
   std::string query = follows ? changes_query(db, view, std::nullopt) : "TABLE " + view;
@@ -153,15 +158,17 @@ int run_export(const cli::Arguments& arguments) {
 
   std::optional<std::string> path = arguments.value("output");
   Output output(path, !follows);
-  ExportTarget target{db, columns, output.descriptor()};
-  if (format == "arrow" && isatty(output.descriptor())) {
-    throw cli::UsageError("Arrow data is not for a terminal; give --output, or a pipe");
+  ExportTarget target{db, query, columns, output.descriptor()};
+  bool is_text = format == "csv" || format == "jsonl";
+  if (!is_text && isatty(output.descriptor())) {
+    throw cli::UsageError("binary data is not for a terminal; give --output, or a pipe");
   }
-  bool as_file = !follows && path && path != "-" && !path->ends_with(".arrows");
-  std::unique_ptr<RowWriter> writer = format == "arrow"
-                                          ? arrow_writer(target, as_file, numeric_type(arguments))
+  if (format == "arrow")
+    format = !follows && path && path != "-" && !path->ends_with(".arrows") ? "file" : "stream";
+  std::unique_ptr<RowWriter> writer = !is_text
+                                          ? arrow_writer(target, format, numeric_type(arguments))
                                       : format == "csv" ? csv_writer(target)
-                                                        : json_writer(target, follows);
+                                                        : json_writer(target);
   try {
     if (follows) {
       follow_view(db, *writer, view, arguments.value("after"));
@@ -181,12 +188,12 @@ int run_export(const cli::Arguments& arguments) {
 cli::Command export_command() {
   return {"export",
           {"VIEW"},
-          "write a view's rows as Arrow, CSV or JSON Lines",
-          {{"format", "arrow|csv|jsonl", "by default as the output's name suggests, or csv"},
+          "write a view's rows as CSV, JSON Lines, Parquet or Arrow",
+          {{"format", "FORMAT", "csv, jsonl, parquet or arrow; by default by the name, or csv"},
            {"output", "FILE", "in place of standard output", 'o'},
            {"follow", "", "go on with the changes; rows start with _cursor and _diff", 'f'},
            {"after", "CURSOR", "write only the changes after this cursor"},
-           {"numeric", "P,S|double|text", "the Arrow type of a numeric that has no precision"}},
+           {"numeric", "P,S|double|text", "the type for a numeric that has no precision"}},
           run_export};
 }
 

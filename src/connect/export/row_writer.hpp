@@ -6,9 +6,6 @@
 
 namespace live_views::connect {
 
-/// Writes all of `bytes`, or throws.
-void write_fully(int descriptor, std::string_view bytes);
-
 /// Turns the output of COPY into one format.
 class RowWriter {
  public:
@@ -23,18 +20,19 @@ class RowWriter {
   virtual void finish() { flush(); }
 };
 
-/// `columns` is a result that has the rows' columns.
+/// `columns` is a result that has the columns of `query`.
 struct ExportTarget {
   cli::Connection& db;
+  const std::string& query;
   const cli::Result& columns;
   int descriptor;
 };
 
 std::unique_ptr<RowWriter> csv_writer(const ExportTarget& target);
-/// If the rows `are_changes`, the first two columns are also given to the reader of the COPY.
-std::unique_ptr<RowWriter> json_writer(const ExportTarget& target, bool are_changes);
-/// `numeric_as` is the SQL type for numeric columns that declare no precision, if any.
-std::unique_ptr<RowWriter> arrow_writer(const ExportTarget& target, bool as_file,
+std::unique_ptr<RowWriter> json_writer(const ExportTarget& target);
+/// `container` is "file" or "stream" for Arrow's own formats, or "parquet". `numeric_as` is the SQL
+/// type for numeric columns that declare no precision, if any.
+std::unique_ptr<RowWriter> arrow_writer(const ExportTarget& target, const std::string& container,
                                         const std::optional<std::string>& numeric_as);
 
 }  // namespace live_views::connect

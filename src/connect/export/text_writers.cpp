@@ -1,11 +1,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <system_error>
 
 #include "cli/client/text.hpp"
+#include "connect/core/arrow_process.hpp"
 #include "connect/export/row_writer.hpp"
-#include "connect/format/byte_reader.hpp"
 #include "connect/format/text.hpp"
 
 namespace live_views::connect {
@@ -56,51 +55,129 @@ class CsvWriter final : public TextWriter {
   void write(std::string_view row) override { write_line(row.substr(0, row.size() - 1)); }
 };
 
+/// Gives what to_json would for the whole row. The server is several times quicker to write the
+/// usual types as plain text, so those are turned into JSON here.
 class JsonWriter final : public TextWriter {
  public:
-  JsonWriter(int descriptor, bool are_changes)
-      : TextWriter(descriptor), are_changes_(are_changes) {}
+  explicit JsonWriter(const ExportTarget& target) : TextWriter(target.descriptor) {
+    const char* date_style = PQparameterStatus(target.db.get(), "DateStyle");
+    bool has_iso_dates = date_style && std::string_view(date_style).starts_with("ISO");
+    for (int i = 0; i < target.columns.columns(); ++i) {
+      members_.push_back(
+          {concat(i > 0 ? "," : "", json_string(PQfname(target.columns.get(), i)), ":"),
+           form_of(PQftype(target.columns.get(), i), has_iso_dates)});
+    }
+  }
 
   std::string copy_statement(const std::string& query) const override {
-    return concat("COPY (SELECT ", are_changes_ ? "_cursor, _diff, " : "",
-                  "to_json(exported.*) FROM (", query, ") AS exported) TO STDOUT (FORMAT binary)");
+    std::vector<std::string> names;
+    std::vector<std::string> values;
+    for (const Member& member : members_) {
+      const std::string& name = names.emplace_back("c" + format_number(names.size()));
+      values.push_back(member.form == kJson ? "to_json(" + name + ')' : name);
+    }
+    return concat("COPY (SELECT ", join(values, ", "), " FROM (", query, ") AS exported",
+                  names.empty() ? "" : '(' + join(names, ", ") + ')', ") TO STDOUT");
   }
-  bool is_binary() const override { return true; }
+  bool is_binary() const override { return false; }
 
   void write(std::string_view row) override {
-    ByteReader fields(row);
-    for (std::uint64_t count = fields.big_endian(2); count > 0; --count) {
-      line_ = fields.take(fields.big_endian(4));
+    line_ = '{';
+    for (const Member& member : members_) {
+      std::size_t size = 0;
+      bool has_escapes = false;
+      for (; row[size] != '\t' && row[size] != '\n'; ++size) has_escapes |= row[size] == '\\';
+      std::string_view text = row.substr(0, size);
+      row.remove_prefix(size + 1);
+      line_ += member.name;
+      if (text == "\\N") {
+        line_ += "null";
+      } else {
+        append_value(has_escapes ? unescape(text) : text, member.form);
+      }
     }
-    // A value of type json keeps the line ends between its tokens.
-    std::replace_if(
-        line_.begin(), line_.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
-    write_line(line_);
+    write_line(line_ += '}');
   }
 
  private:
-  bool are_changes_;
+  enum Form { kNumber, kBoolean, kString, kTimestamp, kJson };
+
+  struct Member {
+    std::string name;  // with its punctuation
+    Form form;
+  };
+
+  /// The numbers of the built-in types never change.
+  static Form form_of(Oid type, bool has_iso_dates) {
+    switch (type) {
+      case 16: return kBoolean;
+      case 20:    // int8
+      case 21:    // int2
+      case 23:    // int4
+      case 700:   // float4
+      case 701:   // float8
+      case 1700:  // numeric
+        return kNumber;
+      case 25:    // text
+      case 1042:  // bpchar
+      case 1043:  // varchar
+      case 2950:  // uuid
+        return kString;
+      case 1082:  // date
+        return has_iso_dates ? kString : kJson;
+      case 1114:  // timestamp
+      case 1184:  // timestamptz
+        return has_iso_dates ? kTimestamp : kJson;
+      default: return kJson;
+    }
+  }
+
+  std::string_view unescape(std::string_view text) {
+    constexpr std::string_view kLetters = "bfnrtv";
+    unescaped_.clear();
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      std::size_t letter = text[at] == '\\' ? kLetters.find(text[++at]) : kLetters.npos;
+      unescaped_ += letter == kLetters.npos ? text[at] : "\b\f\n\r\t\v"[letter];
+    }
+    return unescaped_;
+  }
+
+  void append_value(std::string_view text, Form form) {
+    std::size_t start = line_.size();
+    if (form == kBoolean) {
+      line_ += text == "t" ? "true" : "false";
+    } else if (form == kNumber && is_digit(text.back())) {
+      line_ += text;
+    } else if (form == kJson) {
+      // A value of type json keeps the line ends between its tokens.
+      line_ += text;
+      std::replace_if(
+          line_.begin() + start, line_.end(), [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    } else if (std::size_t space = form == kTimestamp ? text.find(' ') : text.npos;
+               space != text.npos) {
+      std::string_view era = text.substr(text.size() - (text.ends_with(" BC") ? 3 : 0));
+      text.remove_suffix(era.size());
+      bool lacks_zone_minutes = text[text.size() - 3] == '+' || text[text.size() - 3] == '-';
+      (line_ += '"').append(text)[start + 1 + space] = 'T';
+      line_.append(lacks_zone_minutes ? ":00" : "").append(era) += '"';
+    } else {
+      append_json_string(line_, text);
+    }
+  }
+
+  std::vector<Member> members_;
   std::string line_;
+  std::string unescaped_;
 };
 
 }  // namespace
-
-void write_fully(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) {
-      throw std::system_error(errno, std::generic_category(), "could not write the output");
-    }
-    bytes.remove_prefix(std::max<ssize_t>(count, 0));
-  }
-}
 
 std::unique_ptr<RowWriter> csv_writer(const ExportTarget& target) {
   return std::make_unique<CsvWriter>(target);
 }
 
-std::unique_ptr<RowWriter> json_writer(const ExportTarget& target, bool are_changes) {
-  return std::make_unique<JsonWriter>(target.descriptor, are_changes);
+std::unique_ptr<RowWriter> json_writer(const ExportTarget& target) {
+  return std::make_unique<JsonWriter>(target);
 }
 
 }  // namespace live_views::connect

@@ -13,7 +13,9 @@ Bookmarks::Bookmarks(Source& source) : source_(source) {
     bookmark.lines = detail["lines"].integer();
     bookmark.checksum = detail["checksum"].integer();
     bookmark.first = detail["first"].integer();
+    bookmark.first_row = detail["first_row"].integer();
     bookmark.ends_mid_line = detail["ends_mid_line"].integer() != 0;
+    bookmark.is_gone = detail["is_gone"].integer() != 0;
     bookmark.identity = detail["identity"].text;
     bookmark.modified = detail["modified"].integer();
     bookmark.version = detail["version"].text;
@@ -44,7 +46,9 @@ void Bookmarks::set(const std::string& path, const Bookmark& bookmark) {
       path, {bookmark.offset, concat("{\"lines\":", format_number(bookmark.lines),
                                      ",\"checksum\":", format_number(bookmark.checksum),
                                      ",\"first\":", format_number(bookmark.first),
+                                     ",\"first_row\":", format_number(bookmark.first_row),
                                      ",\"ends_mid_line\":", bookmark.ends_mid_line ? "1" : "0",
+                                     ",\"is_gone\":", bookmark.is_gone ? "1" : "0",
                                      ",\"identity\":", json_string(bookmark.identity),
                                      ",\"modified\":", format_number(bookmark.modified),
                                      ",\"version\":", json_string(bookmark.version),

@@ -9,9 +9,11 @@ namespace live_views::connect {
 struct Bookmark {
   std::int64_t offset = 0;
   std::int64_t lines = 0;
-  std::uint32_t checksum = 0;  // of all before the offset
-  std::uint32_t first = 0;     // of the first record
+  std::uint32_t checksum = 0;   // of all before the offset
+  std::uint32_t first = 0;      // of the first record, or of all of a Parquet or Arrow file
+  std::uint32_t first_row = 0;  // of such a file
   bool ends_mid_line = false;
+  bool is_gone = false;  // an object that was deleted, and not moved
   std::string identity;  // these three are of the stored file
   std::int64_t modified = 0;
   std::string version;  // if it was read to its end
@@ -23,6 +25,7 @@ class Bookmarks {
   explicit Bookmarks(Source& source);
 
   const Bookmark* find(const std::string& path) const;
+  const std::map<std::string, Bookmark>& all() const { return by_path_; }
   std::vector<std::string> paths_starting_with(std::uint32_t first) const;
   void set(const std::string& path, const Bookmark& bookmark);
   void erase(const std::string& path);

@@ -15,7 +15,7 @@ std::uint32_t checksum_of(std::string_view bytes, std::uint32_t before) {
 }
 
 Content::Content(int descriptor, std::string path)
-    : path_(std::move(path)), file_(gzdopen(descriptor, "r"), gzclose) {
+    : descriptor_(descriptor), path_(std::move(path)), file_(gzdopen(descriptor, "r"), gzclose) {
   if (!file_) throw std::bad_alloc();
 }
 

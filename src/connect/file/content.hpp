@@ -23,6 +23,7 @@ class Content {
     offset_ += bytes;
   }
 
+  int descriptor() const { return descriptor_; }
   std::int64_t offset() const { return offset_; }
   std::uint32_t checksum();
   bool is_compressed() const;
@@ -39,6 +40,7 @@ class Content {
  private:
   [[noreturn]] void fail() const;
 
+  int descriptor_;
   std::string path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
   std::string buffer_;

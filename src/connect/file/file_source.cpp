@@ -10,6 +10,7 @@
 #include "connect/commands.hpp"
 #include "connect/core/layout.hpp"
 #include "connect/file/bookmarks.hpp"
+#include "connect/file/columnar_reader.hpp"
 #include "connect/file/content.hpp"
 
 namespace live_views::connect {
@@ -20,6 +21,15 @@ constexpr std::size_t kMaxRecordBytes = 16 << 20;
 constexpr std::int64_t kAlwaysSummedBytes = 1 << 20;
 /// A line without an end counts as complete only once its file has been still for this long.
 constexpr std::chrono::seconds kStillness(1);
+
+/// How long the original of an object's copy is given to go, which makes the copy a move.
+constexpr std::chrono::seconds kTimeToMove(5);
+constexpr std::chrono::minutes kUnavailablePause(10);
+
+std::chrono::nanoseconds age_of(const StoredFile& file) {
+  return std::chrono::system_clock::now().time_since_epoch() -
+         std::chrono::nanoseconds(file.modified);
+}
 
 /// Files were renamed during a pass over them, which must start again.
 struct ListingIsStale {};
@@ -39,27 +49,38 @@ class FileSource {
         store_(store),
         reader_(source, arguments),
         bookmarks_(source),
-        format_(RecordReader::format_option(arguments, "csv, json, jsonl, text")),
+        format_(RecordReader::format_option(arguments, "csv, json, jsonl, text, parquet, arrow")),
         pattern_(arguments.value("pattern").value_or("*")),
         follows_(arguments.has("follow")) {}
 
   std::size_t count() const { return files_.size(); }
 
   void read_all() {
-    files_ = store_.list();
-    source_.note_contact();
-    std::erase_if(files_, [&](const StoredFile& file) {
-      return fnmatch(pattern_.c_str(), file.path.c_str() + file.path.rfind('/') + 1, 0) != 0;
-    });
-    listed_.clear();
-    for (const StoredFile& file : files_) listed_[file.path] = &file;
+    list();
+    // A listing takes time, and may show a moved object in neither place. The next one cannot.
+    std::vector<std::string> missing = missing_objects();
+    if (!missing.empty()) list();
+    if (unavailable_due_.tick())
+      std::erase_if(seen_, [](const auto& seen) { return seen.second.is_unavailable; });
     unread_ = 0;
     for (const StoredFile& file : files_) unread_ += unread_bytes(file);
     for (const StoredFile& file : files_) {
       if (is_unchanged(file)) continue;
       unread_ -= unread_bytes(file);
-      read(file);
+      try {
+        read(file);
+      } catch (const FileUnavailable& error) {
+        cli::report(error.what());
+        seen_[file.path] = {file, file.size, true, {}, true};
+      }
       if (source_.is_batch_full()) source_.commit(unread_);
+    }
+    for (const std::string& path : missing) {
+      if (const Bookmark* bookmark = bookmarks_.find(path); bookmark && !find_listed(path)) {
+        Bookmark gone = *bookmark;
+        gone.is_gone = true;
+        bookmarks_.set(path, gone);
+      }
     }
     std::int64_t held = 0;
     std::map<std::string, Seen> still_there;
@@ -80,7 +101,28 @@ class FileSource {
     std::int64_t held = 0;  // bytes that wait for the rest of their record
     bool is_settled = true;
     std::optional<StoredFile> original = {};  // A copy gets another look when this changes.
+    bool is_unavailable = false;
   };
+
+  void list() {
+    files_ = store_.list();
+    source_.note_contact();
+    std::erase_if(files_, [&](const StoredFile& file) {
+      return fnmatch(pattern_.c_str(), file.path.c_str() + file.path.rfind('/') + 1, 0) != 0;
+    });
+    listed_.clear();
+    for (const StoredFile& file : files_) listed_[file.path] = &file;
+  }
+
+  /// Those that have left their paths since the last pass.
+  std::vector<std::string> missing_objects() const {
+    std::vector<std::string> paths;
+    if (store_.shows_partial_files()) return paths;
+    for (const auto& [path, bookmark] : bookmarks_.all()) {
+      if (!bookmark.is_gone && !find_listed(path)) paths.push_back(path);
+    }
+    return paths;
+  }
 
   const StoredFile* find_listed(const std::string& path) const {
     auto found = listed_.find(path);
@@ -121,9 +163,7 @@ class FileSource {
     Seen seen = read(stored, !may_be_growing);
     if (seen.held > 0 && may_be_growing && (!follows_ || stored.is_rotated)) {
       seen_[stored.path] = seen;
-      auto age = std::chrono::system_clock::now().time_since_epoch() -
-                 std::chrono::nanoseconds(stored.modified);
-      bool is_still = age >= kStillness;
+      bool is_still = age_of(stored) >= kStillness;
       if (!is_still && !follows_) {
         cli::pause_for(kStillness);
         is_still = std::ranges::any_of(store_.list(), [&](const StoredFile& file) {
@@ -142,6 +182,9 @@ class FileSource {
   Seen read(const StoredFile& stored, bool is_complete) {
     OpenFile file{stored, open(stored), {}, {}};
     try {
+      if (format_ ? format_ == Format::kColumnar
+                  : looks_columnar(stored.path, file.content.descriptor()))
+        return read_columnar(file, is_complete);
       if (!find_first_record(file, is_complete)) {
         bool is_empty = file.layout ? file.layout->is_filler(file.content.window())
                                     : trim(file.content.window()).empty();
@@ -153,6 +196,47 @@ class FileSource {
     }
     if (!go_to_bookmark(file)) return {stored, 0, true, file.original};
     return {stored, load_records(file, is_complete)};
+  }
+
+  /// Such a file cannot grow, so it is loaded in one transaction, and known by all its bytes.
+  Seen read_columnar(OpenFile& file, bool is_complete) {
+    const StoredFile& stored = file.stored;
+    if (!columnar_) columnar_.emplace();
+    try {
+      columnar_->open(file.content.descriptor());
+    } catch (const BadRecord& error) {
+      if (is_complete) throw;
+      bool is_still = age_of(stored) >= kStillness;
+      if (follows_ && is_still) cli::report(concat(stored.path, " waits, since ", error.what()));
+      return {stored, std::max<std::int64_t>(stored.size, 1), is_still};
+    }
+    file.content.pass_to(stored.size);
+    file.bookmark.first = file.content.checksum();
+    const Bookmark* own = bookmarks_.find(stored.path);
+    Bookmark replaced = own ? *own : Bookmark();
+    if (!go_to_bookmark(file)) return {stored, 0, true, file.original};
+    if (file.content.offset() == 0) {
+      file.bookmark.lines =
+          columnar_->load(stored.path, reader_, [&](const Fields& row, std::int64_t number) {
+            if (number % 4096 == 0) source_.show_progress(std::nullopt);
+            if (number > 1) return;
+            for (const Field& field : row)
+              file.bookmark.first_row = checksum_of(field.text, file.bookmark.first_row);
+            if (replaced.lines > 0 && replaced.first_row == file.bookmark.first_row &&
+                !reader_.is_keyed())
+              refuse_changed(stored, replaced);
+          });
+      file.content.jump_to(stored.size, file.bookmark.first);
+    }
+    save(file, true);
+    return {stored};
+  }
+
+  [[noreturn]] static void refuse_changed(const StoredFile& file, const Bookmark& bookmark) {
+    throw std::runtime_error(concat(
+        file.path, " has changed within the ", format_number(bookmark.lines),
+        " lines that were loaded, so appending it would repeat rows\nHINT: Give --upsert, or "
+        "empty the table and call live_views.drop_source."));
   }
 
   bool is_recent(const StoredFile& file) const {
@@ -211,17 +295,42 @@ class FileSource {
 
   enum class Kinship { kNone, kCopy, kMoved };
 
+  /// An object has moved if it has the content of one that went as it came.
+  Kinship compare_objects(OpenFile& file, const std::string& path) {
+    const StoredFile& stored = file.stored;
+    const Bookmark& bookmark = *bookmarks_.find(path);
+    // Encryption, or an upload in parts, gives a copy another ETag.
+    bool is_alike =
+        stored.identity == bookmark.identity ||
+        bookmark.version ==
+            StoredFile{path, bookmark.identity, stored.size, bookmark.modified}.version();
+    if (bookmark.is_gone || !is_alike || path == Bookmarks::aside(stored.path) ||
+        !continues(file.content, bookmark))
+      return Kinship::kNone;
+    const StoredFile* listed = find_listed(path);
+    if (!listed || listed->identity != bookmark.identity) {
+      cli::report(concat(stored.path, " was moved from ", path, ", and is not loaded again"));
+      return Kinship::kMoved;
+    }
+    if (age_of(stored) < kTimeToMove && awaited_.insert(stored.path).second) {
+      cli::pause_for(
+          std::chrono::ceil<cli::Milliseconds>(kTimeToMove - std::max(age_of(stored), {})));
+      throw ListingIsStale();
+    }
+    return Kinship::kNone;
+  }
+
   /// What the file is to the one that was read at `path`, which starts with the same record.
   Kinship compare(OpenFile& file, const std::string& path) {
     const StoredFile& stored = file.stored;
     const Bookmark& bookmark = *bookmarks_.find(path);
+    if (!store_.shows_partial_files()) return compare_objects(file, path);
     bool is_named_after_it =
         stored.path.starts_with(path) && (stored.is_rotated || stored.path == path + ".gz");
     // Equal content is not enough: today's file may well be the same as yesterday's.
-    bool may_have_moved =
-        store_.shows_partial_files() &&
-        (is_named_after_it || stored.is_rotated || stored.modified == bookmark.modified ||
-         (stored.identity == bookmark.identity && stored.size > bookmark.offset));
+    bool may_have_moved = is_named_after_it || stored.is_rotated ||
+                          stored.modified == bookmark.modified ||
+                          (stored.identity == bookmark.identity && stored.size > bookmark.offset);
     if (!may_have_moved) return Kinship::kNone;
     const StoredFile* listed = find_listed(path);
     if (!is_named_after_it && listed && listed->version() == bookmark.version)
@@ -266,12 +375,9 @@ class FileSource {
       return true;
     }
     if (!stored.is_asked_for && !is_recent(stored)) return false;
-    if (starts_alike && !reader_.is_keyed() && file.layout->format() != Format::kText) {
-      throw std::runtime_error(concat(
-          stored.path, " has changed within the ", format_number(own->lines),
-          " lines that were loaded, so appending it would repeat rows\nHINT: Give --upsert, or "
-          "empty the table and call live_views.drop_source."));
-    }
+    if (starts_alike && !reader_.is_keyed() && file.layout &&
+        file.layout->format() != Format::kText)
+      refuse_changed(stored, *own);
     start_at_the_top(file);
     return true;
   }
@@ -281,10 +387,11 @@ class FileSource {
     if (bookmarks_.find(path)) cli::report(path + " was replaced, and is read from its start");
     bookmarks_.set_aside(path);
     if (!bookmarks_.since) bookmarks_.since = file.stored.modified;
+    file.content.pass_to(0);
+    if (!file.layout) return;
     if (const std::string& title = file.layout->title(); !title.empty()) {
       cli::report(concat(path, ": skipping the lines above the header, from ", title));
     }
-    file.content.pass_to(0);
     while (file.content.window().size() < file.layout->start() && file.content.read_more())
       continue;
     std::string_view preamble = file.content.window().substr(0, file.layout->start());
@@ -295,6 +402,7 @@ class FileSource {
   void save(OpenFile& file, bool is_at_end) {
     file.bookmark.offset = file.content.offset();
     file.bookmark.checksum = file.content.checksum();
+    file.bookmark.is_gone = false;
     file.bookmark.identity = file.stored.identity;
     file.bookmark.modified = file.stored.modified;
     file.bookmark.version = is_at_end ? file.stored.version() : "";
@@ -354,12 +462,15 @@ class FileSource {
   Store& store_;
   RecordReader reader_;
   Bookmarks bookmarks_;
+  std::optional<ColumnarReader> columnar_;
   std::optional<Format> format_;
   std::string pattern_;
   bool follows_;
   std::vector<StoredFile> files_;
   std::map<std::string, const StoredFile*> listed_;
   std::map<std::string, Seen> seen_;
+  std::set<std::string> awaited_;  // copies whose originals have been given time to go
+  Ticker unavailable_due_{kUnavailablePause};
   std::int64_t unread_ = 0;  // in the files that this pass has yet to open
 };
 
@@ -368,7 +479,7 @@ class FileSource {
 std::vector<cli::Option> file_options() {
   return std::vector<cli::Option>{
              {"follow", "", "go on reading what is added", 'f'},
-             {"format", "csv|json|text", "if the name or the content does not tell"},
+             {"format", "FORMAT", "csv, json, text, parquet or arrow, if the file does not tell"},
              {"pattern", "GLOB", "read only the files whose names match"},
              {"no-header", "", "CSV has the table's columns in order, and no header"}} +
          RecordReader::options();

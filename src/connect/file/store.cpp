@@ -127,7 +127,7 @@ bool is_temporary_name(std::string_view name) {
     if (name.ends_with(suffix)) return true;
   }
   return name.starts_with('.') || name.starts_with("~$") || name == "_SUCCESS" ||
-         name == "_temporary";
+         name == "_temporary" || name == "_metadata" || name == "_common_metadata";
 }
 
 void sort_oldest_first(std::vector<StoredFile>& files) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,12 @@ struct StoredFile {
   std::string version() const;
 };
 
+/// A file cannot be read for now, which says nothing of the others.
+class FileUnavailable : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
+
 /// Where files come from.
 class Store {
  public:
@@ -26,9 +33,10 @@ class Store {
 
   /// Oldest first.
   virtual std::vector<StoredFile> list() = 0;
-  /// A descriptor, or nothing if the path no longer leads to this file.
+  /// A descriptor, or nothing if the path no longer leads to this file. Throws FileUnavailable.
   virtual std::optional<int> open(const StoredFile& file) = 0;
-  /// Whether a file can be seen while it is being written.
+  /// Whether a file can be seen while it is being written. If not, it is an object, which cannot
+  /// grow, and which is moved by copying it and then deleting the original.
   virtual bool shows_partial_files() const = 0;
   virtual std::chrono::milliseconds polling_period() const = 0;
 };

@@ -63,6 +63,8 @@ void decode_avro_blocks(const AvroType& type, ByteReader& input, std::string& js
 bool logical_type_fits(const LogicalType& logical, AvroType::Base base) {
   switch (logical.meaning) {
     case LogicalType::kDecimal: return base == AvroType::kBytes || base == AvroType::kFixed;
+    case LogicalType::kScaledDecimal: return base == AvroType::kRecord;
+    case LogicalType::kJson:
     case LogicalType::kText: return base == AvroType::kString;
     default: return base == AvroType::kInt || base == AvroType::kLong;
   }
@@ -86,6 +88,25 @@ const AvroType* AvroType::field(std::string_view name) const {
 std::string AvroType::sql_type() const {
   const AvroType& type = required();
   return std::string(type.logical ? type.logical->sql_type : kAvroBases[type.base].sql_type);
+}
+
+Json AvroType::connect_schema(int depth) const {
+  const AvroType& type = required();
+  Json schema;
+  if (type.logical && type.logical->meaning == LogicalType::kJson) {
+    schema.children.push_back({"name", std::string(type.logical->name), Kind::kString, {}});
+  }
+  if (depth == 0) return schema;
+  if (type.base == kArray) {
+    schema.children.emplace_back(type.children[0]->connect_schema(depth - 1)).name = "items";
+  } else if (type.base == kRecord) {
+    Json& fields = schema.children.emplace_back(Json{"fields", "", Kind::kArray, {}});
+    for (std::size_t i = 0; i < type.names.size(); ++i) {
+      fields.children.push_back(type.children[i]->connect_schema(depth - 1));
+      fields.children.back().children.push_back({"field", type.names[i], Kind::kString, {}});
+    }
+  }
+  return schema;
 }
 
 void AvroType::decode(ByteReader& input, std::string& json, int depth) const {
@@ -120,6 +141,11 @@ void AvroType::decode(ByteReader& input, std::string& json, int depth) const {
     case kArray:
     case kMap: decode_avro_blocks(*this, input, json, depth); break;
     case kRecord:
+      if (logical) {
+        std::int64_t own_scale = read_avro_long(input);
+        json += format_decimal(input.take(read_avro_long(input)), own_scale);
+        break;
+      }
       json += '{';
       for (std::size_t i = 0; i < names.size(); ++i) {
         if (i > 0) json += ',';
@@ -157,10 +183,12 @@ const AvroType& AvroSchema::add(const Json& schema, const std::string& space) {
   AvroType& type = types_.emplace_back();
   type.base = *base;
   std::string inner = schema["namespace"].kind == Kind::kString ? schema["namespace"].text : space;
+  std::string full_name;
   if (const std::string& name = schema["name"].text; !name.empty()) {
     std::size_t dot = name.rfind('.');
     if (dot != std::string::npos) inner = name.substr(0, dot);
-    named_[inner.empty() ? name : inner + '.' + name.substr(dot + 1)] = &type;
+    full_name = inner.empty() ? name : inner + '.' + name.substr(dot + 1);
+    named_[full_name] = &type;
   }
   for (const char* member : {"logicalType", "connect.name"}) {
     const LogicalType* logical = LogicalType::find(schema[member].text);
@@ -177,6 +205,12 @@ const AvroType& AvroSchema::add(const Json& schema, const std::string& space) {
       type.names.push_back(field["name"].text);
       type.children.push_back(&add(field["type"], inner));
     }
+    bool is_scaled_decimal = type.names == std::vector<std::string>{"scale", "value"} &&
+                             type.children[0]->base == AvroType::kInt &&
+                             type.children[1]->base == AvroType::kBytes;
+    if (!type.logical) type.logical = LogicalType::find(full_name);
+    if (!is_scaled_decimal || (type.logical && !logical_type_fits(*type.logical, type.base)))
+      type.logical = nullptr;
   }
   return type;
 }

@@ -41,6 +41,9 @@ struct AvroType {
   const AvroType& required() const;
   const AvroType* field(std::string_view name) const;
   std::string sql_type() const;
+  /// What `decode` leaves unsaid, in the form of Kafka Connect's schemas: which strings hold JSON.
+  /// The default depth reaches the elements of an array in a change event's row.
+  Json connect_schema(int depth = 3) const;
 
   /// Appends one value as JSON: unions unwrapped, bytes as for bytea, dates and times in ISO 8601.
   /// Throws BadRecord.

@@ -21,6 +21,7 @@ class ConnectJson {
 
  private:
   void respell(Field& field, const Json& type);
+  void respell_elements(Field& array, const Json& type);
 
   JsonReader outer_;
   JsonReader inner_;
@@ -29,5 +30,8 @@ class ConnectJson {
   Json last_schema_;
   std::list<std::string> respelled_;
 };
+
+/// Debezium's VariableScaleDecimal, such as {"scale": 2, "value": "MDk="}. Throws BadRecord.
+std::string format_scaled_decimal(std::string_view json);
 
 }  // namespace live_views::connect

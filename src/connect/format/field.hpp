@@ -12,6 +12,7 @@ enum class Kind : std::uint8_t {
   kText,  // as PostgreSQL's input function for the column takes it
   kCell,  // as a person or a spreadsheet wrote it
   kString,
+  kBytes,  // `text` is the bytes themselves
   kNumber,
   kBoolean,
   kObject,  // `text` is JSON, as for kArray
@@ -24,6 +25,7 @@ struct Field {
   std::string_view name;
   std::string_view text;
   Kind kind = Kind::kNull;
+  bool has_schema = false;  // so the strings within an array or an object are read as cells
 };
 
 using Fields = std::vector<Field>;

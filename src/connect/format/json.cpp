@@ -124,25 +124,6 @@ bool is_json_number(std::string_view text) {
   return at == text.size();
 }
 
-void append_json_string(std::string& out, std::string_view text) {
-  out += '"';
-  for (char c : text) {
-    if (static_cast<unsigned char>(c) < 0x20) {
-      out.append("\\u00").append(to_hex({&c, 1}));
-      continue;
-    }
-    if (c == '"' || c == '\\') out += '\\';
-    out += c;
-  }
-  out += '"';
-}
-
-std::string json_string(std::string_view text) {
-  std::string json;
-  append_json_string(json, text);
-  return json;
-}
-
 void append_json_value(std::string& out, const Field& field) {
   switch (field.kind) {
     case Kind::kNull:
@@ -150,6 +131,7 @@ void append_json_value(std::string& out, const Field& field) {
     case Kind::kText:
     case Kind::kCell:
     case Kind::kString: append_json_string(out, field.text); break;
+    case Kind::kBytes: append_json_string(out, to_bytea(field.text)); break;
     default: out += field.text;
   }
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "connect/format/field.hpp"
+#include "connect/format/text.hpp"
 
 namespace live_views::connect {
 
@@ -44,8 +45,6 @@ struct Json {
 constexpr int kMaxJsonDepth = 100;
 
 bool is_json_number(std::string_view text);
-void append_json_string(std::string& out, std::string_view text);
-std::string json_string(std::string_view text);
 void append_json_value(std::string& out, const Field& field);
 void append_json_object(std::string& out, const Fields& fields);
 

@@ -1,8 +1,9 @@
 #include "connect/format/logical_type.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <ctime>
+#include <charconv>
+#include <chrono>
+#include <limits>
 
 #include "connect/format/field.hpp"
 
@@ -34,26 +35,54 @@ constexpr LogicalType kLogicalTypes[] = {
     {"io.debezium.time.MicroTimestamp", "timestamp", LogicalType::kLocalTimestamp, 6},
     {"io.debezium.time.NanoTimestamp", "timestamp", LogicalType::kLocalTimestamp, 9},
     {"io.debezium.time.ZonedTimestamp", "timestamptz", LogicalType::kText},
-    {"io.debezium.data.Json", "jsonb", LogicalType::kText},
+    {"io.debezium.data.Json", "jsonb", LogicalType::kJson},
+    {"io.debezium.data.VariableScaleDecimal", "numeric", LogicalType::kScaledDecimal},
     {"io.debezium.data.Uuid", "uuid", LogicalType::kText},
 };
 
-long long ticks_in_a_second(int digits) {
-  return digits == 0 ? 1 : 10 * ticks_in_a_second(digits - 1);
+// Debezium takes its infinite times from PostgreSQL's JDBC driver. Its dates have overflowed.
+constexpr std::int64_t kDebeziumLatestTime = 9223372036825200000;
+constexpr std::int64_t kDebeziumEarliestTime = -9223372036832400000;
+constexpr std::int64_t kDebeziumLatestDate = -2147472692;
+constexpr std::int64_t kDebeziumEarliestDate = -2147472691;
+
+constexpr std::int64_t kTicksInASecond[] = {1,      10,      100,      1000,      10000,
+                                            100000, 1000000, 10000000, 100000000, 1000000000};
+
+void append_padded(std::string& out, std::uint64_t number, std::ptrdiff_t width) {
+  char digits[20];
+  std::ptrdiff_t size = std::to_chars(digits, digits + sizeof digits, number).ptr - digits;
+  for (; width > size; --width) out += '0';
+  out.append(digits, size);
 }
 
-std::string format_moment(std::int64_t count, int digits, const char* zone) {
-  long long ticks = ticks_in_a_second(digits);
-  long long fraction = (count % ticks + ticks) % ticks;
-  std::time_t seconds = count / ticks - (count % ticks < 0);
-  std::tm parts{};
-  if (!gmtime_r(&seconds, &parts)) throw BadRecord("timestamp out of range");
-  long year = parts.tm_year + 1900L;
-  char text[128];
-  std::snprintf(text, sizeof text, "%04ld-%02d-%02dT%02d:%02d:%02d.%0*lld%s%s",
-                year > 0 ? year : 1 - year, parts.tm_mon + 1, parts.tm_mday, parts.tm_hour,
-                parts.tm_min, parts.tm_sec, digits, fraction, zone, year > 0 ? "" : " BC");
-  return text;
+/// Rounds down, and leaves the remainder in `count`.
+std::int64_t take_multiples(std::int64_t& count, std::int64_t unit) {
+  std::int64_t multiples = count / unit - (count % unit < 0);
+  count = count % unit + (count % unit < 0 ? unit : 0);
+  return multiples;
+}
+
+/// Returns what must follow the whole value.
+const char* append_day(std::string& out, std::int64_t days) {
+  // The library's years end at 32767, but the calendar repeats after 400.
+  std::int64_t cycles = take_multiples(days, 146097);
+  std::chrono::year_month_day day{std::chrono::sys_days(std::chrono::days(days))};
+  std::int64_t year = static_cast<int>(day.year()) + 400 * cycles;
+  append_padded(out, year > 0 ? year : 1 - year, 4);
+  append_padded(out += '-', static_cast<unsigned>(day.month()), 2);
+  append_padded(out += '-', static_cast<unsigned>(day.day()), 2);
+  return year > 0 ? "" : " BC";
+}
+
+template <class Integer>
+bool append_infinity(std::string& out, std::int64_t count, std::int64_t earliest,
+                     std::int64_t latest) {
+  constexpr std::int64_t kGreatest = std::numeric_limits<Integer>::max();
+  bool is_latest = count == latest || count == kGreatest;
+  if (!is_latest && count != earliest && count != -kGreatest) return false;
+  out += is_latest ? "infinity" : "-infinity";
+  return true;
 }
 
 }  // namespace
@@ -66,22 +95,43 @@ const LogicalType* LogicalType::find(std::string_view name) {
 }
 
 std::string LogicalType::format(std::int64_t count) const {
+  std::string text;
   if (meaning == kDate) {
-    if (count != static_cast<std::int32_t>(count)) throw BadRecord("date out of range");
-    std::string text = format_moment(count * 86400, 0, "");
-    return text.erase(text.find('T'), sizeof "T00:00:00.0" - 1);
+    append_date(text, count);
+  } else if (meaning == kTime) {
+    append_time(text, count, digits);
+  } else {
+    append_timestamp(text, count, digits, meaning == kTimestamp);
   }
-  if (meaning != kTime) return format_moment(count, digits, meaning == kTimestamp ? "Z" : "");
-  long long ticks = ticks_in_a_second(digits);
-  long long seconds = std::abs(count / ticks);
-  char text[64];
-  std::snprintf(text, sizeof text, "%s%02lld:%02lld:%02lld.%0*lld", count < 0 ? "-" : "",
-                seconds / 3600, seconds / 60 % 60, seconds % 60, digits, std::abs(count % ticks));
   return text;
 }
 
 std::string format_timestamp(std::int64_t count, int digits) {
-  return format_moment(count, digits, "Z");
+  return LogicalType{"", "", LogicalType::kTimestamp, digits}.format(count);
+}
+
+void append_date(std::string& out, std::int64_t days) {
+  if (days != static_cast<std::int32_t>(days)) throw BadRecord("date out of range");
+  if (append_infinity<std::int32_t>(out, days, kDebeziumEarliestDate, kDebeziumLatestDate)) return;
+  const char* era = append_day(out, days);
+  out += era;
+}
+
+void append_timestamp(std::string& out, std::int64_t count, int digits, bool is_utc) {
+  if (append_infinity<std::int64_t>(out, count, kDebeziumEarliestTime, kDebeziumLatestTime)) return;
+  const char* era = append_day(out, take_multiples(count, 86400 * kTicksInASecond[digits]));
+  append_time(out += 'T', count, digits);
+  out.append(is_utc ? "Z" : "").append(era);
+}
+
+void append_time(std::string& out, std::int64_t count, int digits) {
+  std::uint64_t ticks = count < 0 ? -static_cast<std::uint64_t>(count) : count;
+  std::uint64_t seconds = ticks / kTicksInASecond[digits];
+  if (count < 0) out += '-';
+  append_padded(out, seconds / 3600, 2);
+  append_padded(out += ':', seconds / 60 % 60, 2);
+  append_padded(out += ':', seconds % 60, 2);
+  if (digits > 0) append_padded(out += '.', ticks % kTicksInASecond[digits], digits);
 }
 
 std::string format_decimal(std::string_view bytes, std::int64_t scale) {

@@ -8,7 +8,16 @@ namespace live_views::connect {
 
 /// What an integer or some bytes stand for in Avro, Kafka Connect or Debezium.
 struct LogicalType {
-  enum Meaning { kDate, kTime, kLocalTimestamp, kTimestamp, kDecimal, kText };
+  enum Meaning {
+    kDate,
+    kTime,
+    kLocalTimestamp,
+    kTimestamp,
+    kDecimal,
+    kScaledDecimal,
+    kText,
+    kJson
+  };
 
   std::string_view name;
   std::string_view sql_type;
@@ -17,7 +26,8 @@ struct LogicalType {
 
   static const LogicalType* find(std::string_view name);
 
-  /// For dates and times. Throws BadRecord.
+  bool is_count() const { return meaning < kDecimal; }
+  /// For counts. Throws BadRecord.
   std::string format(std::int64_t count) const;
 };
 
@@ -26,5 +36,11 @@ std::string format_decimal(std::string_view bytes, std::int64_t scale);
 
 /// `count` is in units of 10^-digits seconds, since 1970. Throws BadRecord.
 std::string format_timestamp(std::int64_t count, int digits);
+
+/// These append ISO 8601, or an infinity for the counts that stand for one in Debezium, DuckDB or
+/// our own output. They throw BadRecord.
+void append_date(std::string& out, std::int64_t days);
+void append_timestamp(std::string& out, std::int64_t count, int digits, bool is_utc);
+void append_time(std::string& out, std::int64_t count, int digits);
 
 }  // namespace live_views::connect

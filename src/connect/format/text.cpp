@@ -1,7 +1,5 @@
 #include "connect/format/text.hpp"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <cctype>
 
@@ -111,7 +109,7 @@ std::string from_base64(std::string_view text) {
   unsigned bits = 0;
   int count = 0;
   for (char c : text.substr(0, text.find_last_not_of('=') + 1)) {
-    std::size_t digit = kBase64Digits.find(c);
+    std::size_t digit = c == '-' ? 62 : c == '_' ? 63 : kBase64Digits.find(c);  // also for URLs
     if (digit == std::string_view::npos) throw BadRecord("invalid base64 text " + excerpt(text));
     bits = bits << 6 | digit;
     if ((count += 6) >= 8) bytes += static_cast<char>(bits >> (count -= 8));
@@ -119,25 +117,44 @@ std::string from_base64(std::string_view text) {
   return bytes;
 }
 
-Transcoder::Transcoder(const std::string& encoding)
-    : encoding_(encoding), converter_(iconv_open("UTF-8", encoding.c_str())) {
-  if (converter_ == reinterpret_cast<iconv_t>(-1)) {
-    throw std::runtime_error("unknown encoding " + excerpt(encoding));
+void append_json_string(std::string& out, std::string_view text) {
+  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
+  out += '"';
+  std::size_t copied = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    char c = text[at];
+    if (static_cast<unsigned char>(c) >= 0x20 && c != '"' && c != '\\') continue;
+    out.append(text.substr(copied, at - copied)) += '\\';
+    copied = at + 1;
+    if (std::size_t index = kEscaped.find(c); index != kEscaped.npos) {
+      out += "\"\\bfnrt"[index];
+    } else {
+      out.append("u00").append(to_hex({&c, 1}));
+    }
   }
+  out.append(text.substr(copied)) += '"';
 }
 
-Transcoder::~Transcoder() { iconv_close(converter_); }
+std::string json_string(std::string_view text) {
+  std::string json;
+  append_json_string(json, text);
+  return json;
+}
 
-std::string_view Transcoder::convert(std::string_view text) {
-  buffer_.resize(4 * text.size());
-  char* input = const_cast<char*>(text.data());
-  char* output = buffer_.data();
-  std::size_t unread = text.size();
-  std::size_t room = buffer_.size();
-  if (iconv(converter_, &input, &unread, &output, &room) == static_cast<std::size_t>(-1)) {
-    throw BadRecord("the text is not valid " + encoding_ + " at " + excerpt({input, unread}));
+std::string percent_decode(std::string_view text, bool in_form) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    auto is_hex = [&](std::size_t i) {
+      return i < text.size() && std::isxdigit(static_cast<unsigned char>(text[i]));
+    };
+    if (text[at] == '%' && is_hex(at + 1) && is_hex(at + 2)) {
+      decoded += from_hex(text.substr(at + 1, 2));
+      at += 2;
+    } else {
+      decoded += in_form && text[at] == '+' ? ' ' : text[at];
+    }
   }
-  return {buffer_.data(), buffer_.size() - room};
+  return decoded;
 }
 
 }  // namespace live_views::connect

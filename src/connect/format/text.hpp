@@ -39,6 +39,12 @@ std::string to_hex(std::string_view bytes);
 std::string to_base64(std::string_view bytes);
 inline std::string to_bytea(std::string_view bytes) { return "\\x" + to_hex(bytes); }
 
+void append_json_string(std::string& out, std::string_view text);
+std::string json_string(std::string_view text);
+
+/// Decodes "%20" and its like. A plus sign stands for a space only `in_form` data.
+std::string percent_decode(std::string_view text, bool in_form);
+
 /// These throw BadRecord.
 std::string from_hex(std::string_view text);
 std::string from_base64(std::string_view text);
@@ -58,22 +64,5 @@ std::string format_number(Number number) {
   char buffer[32];
   return {buffer, std::to_chars(buffer, buffer + sizeof buffer, number).ptr};
 }
-
-/// Converts to UTF-8 from an encoding that iconv knows.
-class Transcoder {
- public:
-  explicit Transcoder(const std::string& encoding);
-  Transcoder(const Transcoder&) = delete;
-  Transcoder& operator=(const Transcoder&) = delete;
-  ~Transcoder();
-
-  /// Valid until the next call. Throws BadRecord.
-  std::string_view convert(std::string_view text);
-
- private:
-  std::string encoding_;
-  void* converter_;
-  std::string buffer_;
-};
 
 }  // namespace live_views::connect

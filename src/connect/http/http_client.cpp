@@ -65,6 +65,20 @@ void HttpClient::sign_for_aws(const std::string& region, const std::string& serv
 }
 
 HttpResponse HttpClient::send(const HttpRequest& request) {
+  constexpr cli::Milliseconds kLastPause(800);
+  for (cli::Milliseconds pause(100);; pause *= 2) {
+    HttpResponse response = send_once(request);
+    long status = response.status;
+    bool is_slow_request =
+        status == 400 && response.body.find("<Code>RequestTimeout<") != std::string::npos;
+    if (status < 500 && status != 429 && status != 408 && !is_slow_request) return response;
+    if (pause > kLastPause)
+      throw UpstreamLost(concat(request.url, " answered with status ", format_number(status)));
+    cli::pause_for(pause);
+  }
+}
+
+HttpResponse HttpClient::send_once(const HttpRequest& request) {
   CURL* curl = curl_.get();
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(nullptr, curl_slist_free_all);
   for (const std::string& header : request.headers) {
@@ -85,11 +99,7 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   if (code != CURLE_OK) {
     throw UpstreamLost(concat("could not fetch ", request.url, ": ", curl_easy_strerror(code)));
   }
-  long& status = transfer.response.status;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  if (status >= 500 || status == 429 || status == 408) {
-    throw UpstreamLost(concat(request.url, " answered with status ", format_number(status)));
-  }
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &transfer.response.status);
   return std::move(transfer.response);
 }
 

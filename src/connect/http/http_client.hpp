@@ -29,10 +29,12 @@ class HttpClient {
   void set_credentials(const std::string& credentials);
   void sign_for_aws(const std::string& region, const std::string& service);
 
-  /// Throws UpstreamLost if the server cannot be reached, or asks us to try again.
+  /// Throws UpstreamLost if the server cannot be reached, or asks us to try again several times.
   HttpResponse send(const HttpRequest& request);
 
  private:
+  HttpResponse send_once(const HttpRequest& request);
+
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 

@@ -1,9 +1,11 @@
 #include "connect/kafka/avro_writer.hpp"
 
+#include <boost/locale/utf.hpp>
 #include <cctype>
 #include <cstdio>
 #include <ctime>
 #include <limits>
+#include <map>
 
 #include "connect/format/avro.hpp"
 #include "connect/format/text.hpp"
@@ -17,9 +19,17 @@ std::string logical_schema(const char* type, const char* logical, const std::str
   return concat("{\"type\":\"", type, "\",\"logicalType\":\"", logical, "\"", more, "}");
 }
 
-std::string avro_name(std::string name) {
-  for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) ? c : '_';
-  return is_digit(name[0]) ? '_' + name : name;
+/// Avro allows only ASCII letters, digits and underscores. Others are spelled out as Debezium does.
+std::string avro_name(std::string_view column) {
+  std::string name = is_digit(column[0]) ? "_" : "";
+  for (const auto* next = column.begin(); next != column.end();) {
+    unsigned code = boost::locale::utf::utf_traits<char>::decode(next, column.end());
+    char spelled[16];
+    std::snprintf(spelled, sizeof spelled, code < 0x80 ? "%c" : "_u%04x",
+                  code >= 0x80 || std::isalnum(code) ? code : '_');
+    name += spelled;
+  }
+  return name;
 }
 
 /// From a date or a timestamp as to_jsonb writes it.
@@ -120,7 +130,13 @@ AvroWriter::AvroWriter(cli::Connection& db, const std::string& view,
 std::string AvroWriter::schema(std::string_view record_name) const {
   std::vector<std::string> fields;
   fields.reserve(members_.size());
+  std::map<std::string, std::string> columns;
   for (const Member& member : members_) {
+    if (auto [other, is_new] = columns.emplace(avro_name(member.name), member.name); !is_new) {
+      throw std::runtime_error(concat("the columns ", excerpt(other->second), " and ",
+                                      excerpt(member.name), " would both be ", other->first,
+                                      " in Avro\nHINT: Rename one of them in the view."));
+    }
     fields.push_back(concat("{\"name\":\"", avro_name(member.name), "\",\"type\":[\"null\",",
                             member.schema, "],\"default\":null}"));
   }

@@ -65,6 +65,19 @@ bool may_pass(rd_kafka_resp_err_t code) {
     case RD_KAFKA_RESP_ERR__RESOLVE:
     case RD_KAFKA_RESP_ERR__MSG_TIMED_OUT:
     case RD_KAFKA_RESP_ERR__FATAL:
+    case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
+    case RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION:
+    case RD_KAFKA_RESP_ERR__WAIT_CACHE:
+    case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:  // from a broker that has just started
+    case RD_KAFKA_RESP_ERR_BROKER_NOT_AVAILABLE:
+    case RD_KAFKA_RESP_ERR_REPLICA_NOT_AVAILABLE:
+    case RD_KAFKA_RESP_ERR_NETWORK_EXCEPTION:
+    case RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS:
+    case RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS_AFTER_APPEND:
+    case RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR:
+    case RD_KAFKA_RESP_ERR_FENCED_LEADER_EPOCH:
+    case RD_KAFKA_RESP_ERR_UNKNOWN_LEADER_EPOCH:
+    case RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE:
     case RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT:
     case RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE:
     case RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION: return true;
@@ -126,7 +139,7 @@ void KafkaClient::on_error(rd_kafka_t*, int code, const char* reason, void* self
 
 void KafkaClient::on_delivery(rd_kafka_t*, const rd_kafka_message_t* message, void* self) noexcept {
   rd_kafka_resp_err_t& error = static_cast<KafkaClient*>(self)->delivery_error_;
-  if (!error) error = message->err;
+  if (!error || message->err == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) error = message->err;
 }
 
 void KafkaClient::poll(int milliseconds) {
@@ -140,8 +153,15 @@ bool KafkaClient::was_cut_off() { return std::exchange(was_cut_off_, false); }
 void KafkaClient::fail(const std::string& action, rd_kafka_resp_err_t code) {
   rd_kafka_poll(get(), 0);
   cli::check_for_stop();
+  // A message that the broker refuses makes the producer fail as a whole.
+  if (delivery_error_ == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) code = delivery_error_;
   std::string message = concat("could not ", action, ": ", rd_kafka_err2str(code));
   if (!last_error_.empty()) message += "\nDETAIL: " + last_error_;
+  if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE) {
+    message +=
+        "\nHINT: Raise the topic's max.message.bytes, and give the same in -X message.max.bytes."
+        " With --skip-large-rows, a row beyond the latter is sent as a deletion.";
+  }
   if (may_pass(code)) throw UpstreamLost(message);
   throw std::runtime_error(message);
 }
@@ -162,6 +182,42 @@ std::vector<std::int64_t> KafkaClient::find_offsets(int partitions, std::int64_t
   return offsets;
 }
 
+std::optional<KafkaClient::Settings> KafkaClient::describe_topic() {
+  KafkaQueue answers(rd_kafka_queue_new(get()), rd_kafka_queue_destroy);
+  rd_kafka_ConfigResource_t* resource =
+      rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, rd_kafka_topic_name(topic()));
+  // Any broker will do, where the library would wait for the controller.
+  rd_kafka_AdminOptions_t* options =
+      rd_kafka_AdminOptions_new(get(), RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+  rd_kafka_AdminOptions_set_broker(options, known_broker_, nullptr, 0);
+  rd_kafka_AdminOptions_set_request_timeout(options, kTimeoutMs, nullptr, 0);
+  rd_kafka_DescribeConfigs(get(), &resource, 1, options, answers.get());
+  rd_kafka_AdminOptions_destroy(options);
+  rd_kafka_ConfigResource_destroy(resource);
+  std::unique_ptr<rd_kafka_event_t, void (*)(rd_kafka_event_t*)> answer(nullptr,
+                                                                        rd_kafka_event_destroy);
+  // The request has a timeout of its own.
+  for (; !answer; poll(0)) answer.reset(rd_kafka_queue_poll(answers.get(), 100));
+  rd_kafka_resp_err_t code = rd_kafka_event_error(answer.get());
+  std::size_t count = 0;
+  const rd_kafka_ConfigResource_t* described = nullptr;
+  if (!code) {
+    auto* all = rd_kafka_DescribeConfigs_result_resources(
+        rd_kafka_event_DescribeConfigs_result(answer.get()), &count);
+    if (count != 1) return std::nullopt;
+    code = rd_kafka_ConfigResource_error(described = all[0]);
+  }
+  if (may_pass(code)) fail("read the topic's settings", code);
+  if (code) return std::nullopt;
+  Settings settings;
+  auto* entries = rd_kafka_ConfigResource_configs(described, &count);
+  for (const rd_kafka_ConfigEntry_t* entry : std::span(entries, count)) {
+    if (const char* value = rd_kafka_ConfigEntry_value(entry))
+      settings[rd_kafka_ConfigEntry_name(entry)] = value;
+  }
+  return settings;
+}
+
 int KafkaClient::count_partitions() {
   const rd_kafka_metadata_t* metadata = nullptr;
   rd_kafka_resp_err_t code{};
@@ -176,6 +232,7 @@ int KafkaClient::count_partitions() {
   if (!code) {
     code = metadata->topic_cnt == 1 ? metadata->topics[0].err : RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC;
     if (!code) count = metadata->topics[0].partition_cnt;
+    if (metadata->broker_cnt > 0) known_broker_ = metadata->brokers[0].id;
     rd_kafka_metadata_destroy(metadata);
   }
   if (code) fail("find the topic " + excerpt(rd_kafka_topic_name(topic())), code);

@@ -9,6 +9,16 @@
 
 namespace live_views::connect {
 
+using KafkaQueue = std::unique_ptr<rd_kafka_queue_t, void (*)(rd_kafka_queue_t*)>;
+
+inline std::string_view key_of(const rd_kafka_message_t& message) {
+  return {static_cast<const char*>(message.key), message.key_len};
+}
+
+inline std::string_view payload_of(const rd_kafka_message_t& message) {
+  return {static_cast<const char*>(message.payload), message.len};
+}
+
 /// A librdkafka handle and its one topic, set up as the options say.
 class KafkaClient {
  public:
@@ -28,6 +38,9 @@ class KafkaClient {
   /// For each partition, the first offset at or after a time in milliseconds, or -1 if there is
   /// none. The time may also be RD_KAFKA_OFFSET_BEGINNING or RD_KAFKA_OFFSET_END.
   std::vector<std::int64_t> find_offsets(int partitions, std::int64_t time);
+  /// After `count_partitions`: the topic's own settings, or nothing if the brokers will not tell
+  /// them.
+  std::optional<Settings> describe_topic();
   /// Runs librdkafka's callbacks. Throws if a message could not be delivered.
   void poll(int milliseconds);
   /// Whether no broker could be reached, at some time since the last call.
@@ -39,6 +52,7 @@ class KafkaClient {
   static void on_delivery(rd_kafka_t*, const rd_kafka_message_t* message, void* self) noexcept;
 
   std::string last_error_;
+  int known_broker_ = -1;
   bool was_cut_off_ = false;
   rd_kafka_resp_err_t delivery_error_ = RD_KAFKA_RESP_ERR_NO_ERROR;
   std::unique_ptr<rd_kafka_t, void (*)(rd_kafka_t*)> handle_{nullptr, rd_kafka_destroy};

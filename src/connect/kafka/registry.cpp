@@ -39,15 +39,18 @@ const AvroType& Registry::fetch(const std::string& path, AvroSchema& schema, int
   return schema.add(Json::parse(answer["schema"].text));
 }
 
-const AvroType& Registry::decode(std::string_view message, std::string& json) {
+const Registry::Schema& Registry::decode(std::string_view message, std::string& json) {
   ByteReader input(message);
   if (message.size() < 5 || input.byte() != 0) {
     throw BadRecord("the message does not start with the number of an Avro schema");
   }
   auto [entry, is_new] = known_.try_emplace(input.big_endian(4));
-  Known& known = entry->second;
+  Schema& known = entry->second;
   try {
-    if (is_new) known.type = &fetch("/schemas/ids/" + format_number(entry->first), known.schema, 0);
+    if (is_new) {
+      known.type = &fetch("/schemas/ids/" + format_number(entry->first), known.types, 0);
+      known.for_json = known.type->connect_schema();
+    }
   } catch (const BadRecord& error) {
     known.error = error.what();
   }
@@ -55,7 +58,7 @@ const AvroType& Registry::decode(std::string_view message, std::string& json) {
   json.clear();
   known.type->decode(input, json);
   if (!input.empty()) throw BadRecord("the Avro data is longer than its schema allows");
-  return *known.type;
+  return known;
 }
 
 std::string Registry::publish(const std::string& subject, const std::string& schema) {

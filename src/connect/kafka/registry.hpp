@@ -12,25 +12,26 @@ class Registry {
  public:
   explicit Registry(const cli::Arguments& arguments);
 
-  /// Replaces `json` with the message's value, and returns its type. Throws BadRecord.
-  const AvroType& decode(std::string_view message, std::string& json);
+  struct Schema {
+    AvroSchema types;
+    const AvroType* type = nullptr;
+    Json for_json;  // what a reader of the decoded value needs to know
+    std::string error;
+  };
+
+  /// Replaces `json` with the message's value. Throws BadRecord.
+  const Schema& decode(std::string_view message, std::string& json);
 
   /// Returns what must precede each value of this schema.
   std::string publish(const std::string& subject, const std::string& schema);
 
  private:
-  struct Known {
-    AvroSchema schema;
-    const AvroType* type = nullptr;
-    std::string error;
-  };
-
   const AvroType& fetch(const std::string& path, AvroSchema& schema, int depth);
   Json parse_answer(const HttpResponse& response) const;
 
   std::string url_;
   HttpClient http_;
-  std::map<std::uint32_t, Known> known_;
+  std::map<std::uint32_t, Schema> known_;
 };
 
 }  // namespace live_views::connect

@@ -1,11 +1,14 @@
 #include <expat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <ctime>
+#include <map>
 #include <system_error>
 
 #include "cli/client/errors.hpp"
+#include "cli/client/text.hpp"
 #include "connect/commands.hpp"
 #include "connect/core/options.hpp"
 #include "connect/file/file_source.hpp"
@@ -66,7 +69,9 @@ class S3Store final : public Store {
     if (auto key = environment("AWS_ACCESS_KEY_ID")) {
       http_.set_credentials(*key + ':' + environment("AWS_SECRET_ACCESS_KEY").value_or(""));
       http_.sign_for_aws(
-          arguments.value("region").value_or(environment("AWS_REGION").value_or("us-east-1")),
+          arguments.value("region").value_or(
+              environment("AWS_REGION")
+                  .value_or(environment("AWS_DEFAULT_REGION").value_or("us-east-1"))),
           "s3");
       // The SHA-256 of an empty body.
       headers_.emplace_back(
@@ -79,12 +84,13 @@ class S3Store final : public Store {
   std::vector<StoredFile> list() override {
     std::vector<StoredFile> files;
     std::string token;
+    odd_keys_.clear();
     do {
       // libcurl signs the parameters as they stand, so they must be in order.
       HttpResponse response = http_.send(
           {concat(bucket_url_, "?",
                   token.empty() ? "" : "continuation-token=" + percent_encode(token) + '&',
-                  "list-type=2&prefix=", percent_encode(prefix_)),
+                  "encoding-type=url&list-type=2&prefix=", percent_encode(prefix_)),
            headers_});
       auto elements = read_xml(response.body);
       if (response.status != 200 || elements.empty() ||
@@ -92,14 +98,23 @@ class S3Store final : public Store {
         fail("list " + root_ + prefix_, response);
       }
       token.clear();
+      auto has = [&](const char* name, const char* text) {
+        return std::ranges::count(elements, std::pair<std::string, std::string>(name, text)) > 0;
+      };
+      // XML cannot hold every key, but not every service encodes them.
+      bool is_encoded = has("EncodingType", "url");
       StoredFile file;
       for (const auto& [name, text] : elements) {
-        if (name == "Key") file.path = root_ + text;
+        if (name == "Key") file.path = path_of(is_encoded ? percent_decode(text, true) : text);
         if (name == "ETag") file.identity = text;
         if (name == "Size") file.size = parse_number(text).value_or(0);
         if (name == "LastModified") file.modified = nanoseconds_of(text);
         if (name == "NextContinuationToken") token = text;
         if (name == "Contents" && file.size > 0 && !is_hidden(file)) files.push_back(file);
+      }
+      if (token.empty() && has("IsTruncated", "true")) {
+        throw std::runtime_error(concat("could not list all of ", root_, prefix_,
+                                        ": the service does not support ListObjectsV2"));
       }
     } while (!token.empty());
     sort_oldest_first(files);
@@ -119,11 +134,16 @@ class S3Store final : public Store {
         bucket_url_ + '/', headers_, "", [&](std::string_view bytes) {
           check(std::fwrite(bytes.data(), 1, bytes.size(), copy.get()) == bytes.size());
         }};
-    for (char c : file.path.substr(root_.size()))
+    auto odd = odd_keys_.find(file.path);
+    for (char c : odd == odd_keys_.end() ? file.path.substr(root_.size()) : odd->second)
       request.url += c == '/' ? "/" : percent_encode({&c, 1});
     request.headers.push_back("If-Match: " + file.identity);
     HttpResponse response = http_.send(request);
     if (response.status == 404 || response.status == 412) return std::nullopt;
+    if (response.status == 403 &&
+        response.body.find("<Code>InvalidObjectState<") != std::string::npos) {
+      throw FileUnavailable(file.path + " is archived, and is left until it has been restored");
+    }
     if (response.status != 200) fail("read " + file.path, response);
     check(std::fflush(copy.get()) == 0);
     int descriptor = dup(fileno(copy.get()));
@@ -136,6 +156,13 @@ class S3Store final : public Store {
   std::chrono::milliseconds polling_period() const override { return period_; }
 
  private:
+  /// A path has a key's control characters spelled out.
+  std::string path_of(const std::string& key) {
+    std::string path = root_ + cli::printable(key);
+    if (!path.ends_with(key)) odd_keys_[path] = key;
+    return path;
+  }
+
   bool is_hidden(const StoredFile& file) const {
     std::size_t below_prefix = root_.size() + prefix_.rfind('/') + 1;
     for (const std::string& part : split(file.path.substr(below_prefix), '/')) {
@@ -158,6 +185,7 @@ class S3Store final : public Store {
   std::string prefix_;
   std::string bucket_url_;
   std::vector<std::string> headers_;
+  std::map<std::string, std::string> odd_keys_;  // by path
   HttpClient http_;
 };
 
