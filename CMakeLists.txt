@@ -26,9 +26,8 @@ add_library(server_side OBJECT EXCLUDE_FROM_ALL ${SERVER_SOURCES} test/hook_chec
 target_include_directories(server_side SYSTEM PRIVATE ${PG_SERVER_HEADERS})
 
 if(GTest_FOUND)
-  file(GLOB_RECURSE ENGINE_SOURCES CONFIGURE_DEPENDS src/engine/*.cpp test/engine/*.cpp
-       test/worker/*.cpp)
-  add_executable(engine_test ${ENGINE_SOURCES} src/worker/view/state.cpp)
+  file(GLOB_RECURSE ENGINE_SOURCES CONFIGURE_DEPENDS src/engine/*.cpp test/*_test.cpp)
+  add_executable(engine_test ${ENGINE_SOURCES} src/read/verdict.cpp src/worker/view/state.cpp)
   target_link_libraries(engine_test PRIVATE Boost::headers GTest::gtest_main)
   add_test(NAME engine COMMAND engine_test)
 endif()

@@ -2,7 +2,7 @@
 
 .PHONY: bench-tpch bench-tpch-large bench-nexmark
 
-REPLAY_LAYERS = $(foreach layer,catalog engine eval pg plan,$(OBJ_DIR)/$(layer)% $(OBJ_DIR)/src/$(layer)%)
+REPLAY_LAYERS = $(foreach layer,catalog engine eval pg plan scan,$(OBJ_DIR)/$(layer)% $(OBJ_DIR)/src/$(layer)%)
 build/replay.so: bench/nexmark/replay.cpp $(filter $(REPLAY_LAYERS),$(OBJS))
 	$(CXX) $(filter-out -MMD -MP,$(LIVE_VIEWS_CXXFLAGS)) -shared -Wl,--gc-sections $^ -o $@
 

@@ -2,11 +2,11 @@
 #include "catalog/saved_settings.hpp"
 #include "command/hooks.hpp"
 #include "command/keyword.hpp"
-#include "plan/compile.hpp"
+#include "plan/translate/server_plan.hpp"
 #include "read/executor_hooks.hpp"
+#include "shared/clean_marks.hpp"
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
-#include "shared/vouchers.hpp"
 #include "subscribe/hooks.hpp"
 #include "worker/launch/launcher.hpp"
 
@@ -28,7 +28,7 @@ void _PG_init() {
   subscribe::install_hooks();
   shared::define_options();
   shared::install_state();
-  shared::install_vouchers();
+  shared::install_clean_marks();
   shared::install_commit_callbacks();
   catalog::install_label_provider();
   catalog::install_own_planner_hooks([] {

@@ -10,6 +10,7 @@
 #include "pg/nodes.hpp"
 #include "pg/sql_function.hpp"
 #include "plan/compile.hpp"
+#include "plan/translate/server_plan.hpp"
 
 extern "C" {
 #include "rewrite/rewriteHandler.h"
@@ -55,12 +56,12 @@ struct Feed {
   std::vector<engine::Delta> batches;
 };
 
-Feed read_feed(plan::TableSource& source, BlockNumber steps) {
+Feed read_feed(scan::TableSource& source, BlockNumber steps) {
   Feed feed{&source, std::vector<engine::Delta>(steps)};
   eval::HeapReader reader(source.relation(), &source.columns());
   const std::uint64_t blocks = reader.blocks();
-  reader.scan(0, blocks, [&](engine::Row row, ItemPointerData place) {
-    feed.batches[ItemPointerGetBlockNumber(&place) * std::uint64_t{steps} / blocks].append(row, 1);
+  reader.scan(0, blocks, [&](engine::Row row, ItemPointerData tid) {
+    feed.batches[ItemPointerGetBlockNumber(&tid) * std::uint64_t{steps} / blocks].append(row, 1);
   });
   reader.close();
   return feed;
@@ -93,18 +94,13 @@ struct Measurement {
   Digest digest;
 };
 
-Measurement feed_operators(const std::vector<engine::OperatorPtr>& operators, BlockNumber steps) {
+Measurement feed_operators(const scan::PlanParts& plan, BlockNumber steps) {
   Measurement result;
   result.input_bytes = -private_bytes();
   engine::Scheduler scheduler;
   std::vector<Feed> feeds;
-  for (const engine::OperatorPtr& node : operators) {
-    if (auto* table = dynamic_cast<plan::TableSource*>(node.get())) {
-      feeds.push_back(read_feed(*table, steps));
-    } else if (auto* source = dynamic_cast<engine::Source*>(node.get())) {
-      scheduler.notify(*source);
-    }
-  }
+  for (const auto& table : plan.tables) feeds.push_back(read_feed(*table, steps));
+  for (const auto& constant : plan.constants) scheduler.notify(*constant);
   result.input_bytes += private_bytes();
   const auto started = std::chrono::steady_clock::now();
   for (BlockNumber step = 0; step < steps; ++step) {
@@ -122,10 +118,11 @@ Measurement feed_operators(const std::vector<engine::OperatorPtr>& operators, Bl
 }
 
 Measurement measure(Oid view, BlockNumber steps) {
-  const auto sink = std::make_shared<Sink>(
-      plan::compile(inputs_of(view).query, std::make_shared<eval::Environment>(GetUserId(), "")));
+  const scan::PlanParts parts =
+      plan::compile(inputs_of(view).query, std::make_shared<eval::Environment>(GetUserId(), ""));
+  const auto sink = std::make_shared<Sink>(parts.root);
   const std::vector<engine::OperatorPtr> operators = engine::operators_under(sink);
-  Measurement result = feed_operators(operators, steps);
+  Measurement result = feed_operators(parts, steps);
   result.digest = sink->digest();
   for (const engine::OperatorPtr& node : operators) {
     if (node->failure()) std::rethrow_exception(node->failure());

@@ -12,7 +12,7 @@ T& payload(XLogReaderState* record) {
   return *reinterpret_cast<T*>(XLogRecGetData(record));
 }
 
-ItemPointerData place(BlockNumber block, OffsetNumber offset) {
+ItemPointerData make_tid(BlockNumber block, OffsetNumber offset) {
   ItemPointerData pointer;
   ItemPointerSet(&pointer, block, offset);
   return pointer;
@@ -69,8 +69,8 @@ void Decoder::decode_heap(XLogReaderState* record) {
   pg::FileId file = 0;
   BlockNumber block = 0;
   if (!pg::record_block(record, 0, &file, &block) || !watched_.contains(file)) return;
-  const auto add = [&](const ItemPointerData* old_place, const ItemPointerData* new_place) {
-    open_.add(XLogRecGetXid(record), RowRun::of(file, old_place, new_place));
+  const auto add = [&](const ItemPointerData* old_tid, const ItemPointerData* new_tid) {
+    open_.add(XLogRecGetXid(record), RowRun::of(file, old_tid, new_tid));
   };
   if (XLogRecGetRmid(record) == RM_HEAP2_ID) {
     if (heap_operation(record) != XLOG_HEAP2_MULTI_INSERT) return;
@@ -78,7 +78,7 @@ void Decoder::decode_heap(XLogReaderState* record) {
     const bool new_page = (XLogRecGetInfo(record) & XLOG_HEAP_INIT_PAGE) != 0;
     for (int index = 0; index < insert.ntuples; ++index) {
       const ItemPointerData added =
-          place(block, new_page ? FirstOffsetNumber + index : insert.offsets[index]);
+          make_tid(block, new_page ? FirstOffsetNumber + index : insert.offsets[index]);
       add(nullptr, &added);
     }
     return;
@@ -87,27 +87,27 @@ void Decoder::decode_heap(XLogReaderState* record) {
   switch (heap_operation(record)) {
     case XLOG_HEAP_INSERT: {
       const auto& insert = payload<xl_heap_insert>(record);
-      const ItemPointerData added = place(block, insert.offnum);
+      const ItemPointerData added = make_tid(block, insert.offnum);
       if ((insert.flags & XLH_INSERT_IS_SPECULATIVE) == 0) add(nullptr, &added);
       break;
     }
     case XLOG_HEAP_CONFIRM: {
-      const ItemPointerData added = place(block, payload<xl_heap_confirm>(record).offnum);
+      const ItemPointerData added = make_tid(block, payload<xl_heap_confirm>(record).offnum);
       add(nullptr, &added);
       break;
     }
     case XLOG_HEAP_DELETE: {
       const auto& deletion = payload<xl_heap_delete>(record);
-      const ItemPointerData removed = place(block, deletion.offnum);
+      const ItemPointerData removed = make_tid(block, deletion.offnum);
       if ((deletion.flags & XLH_DELETE_IS_SUPER) == 0) add(&removed, nullptr);
       break;
     }
     case XLOG_HEAP_UPDATE:
     case XLOG_HEAP_HOT_UPDATE: {
       const auto& update = payload<xl_heap_update>(record);
-      const ItemPointerData added = place(block, update.new_offnum);
+      const ItemPointerData added = make_tid(block, update.new_offnum);
       pg::record_block(record, 1, &file, &block);  // Present if the old row is on another page.
-      const ItemPointerData removed = place(block, update.old_offnum);
+      const ItemPointerData removed = make_tid(block, update.old_offnum);
       add(&removed, &added);
       break;
     }

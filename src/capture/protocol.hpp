@@ -3,7 +3,7 @@
 // What each dataflow worker and the capture worker say to each other, over two message queues in
 // one segment of shared memory.
 //
-// A change is the place of a row and not its contents. The dataflow worker reads both versions from
+// A change is the TID of a row and not its contents. The dataflow worker reads both versions from
 // the heap, where the slot's xmin keeps them. So capture needs neither locks nor catalogs, TOAST is
 // never decoded, and a bulk change takes a few bytes a page.
 
@@ -19,7 +19,7 @@ extern "C" {
 
 namespace live_views::capture {
 
-/// `count` changes of one kind to neighbouring rows. An insert has no old place and a delete no new
+/// `count` changes of one kind to neighbouring rows. An insert has no old TID and a delete no new
 /// one: their block is invalid.
 struct RowRun {
   pg::FileId file;
@@ -30,16 +30,16 @@ struct RowRun {
   OffsetNumber new_offset;
   uint32 count;
 
-  static RowRun of(pg::FileId file, const ItemPointerData* old_place,
-                   const ItemPointerData* new_place) {
+  static RowRun of(pg::FileId file, const ItemPointerData* old_tid,
+                   const ItemPointerData* new_tid) {
     RowRun run{file, InvalidTransactionId, InvalidBlockNumber, InvalidBlockNumber, 0, 0, 1};
-    if (old_place != nullptr) {
-      run.old_block = ItemPointerGetBlockNumberNoCheck(old_place);
-      run.old_offset = old_place->ip_posid;
+    if (old_tid != nullptr) {
+      run.old_block = ItemPointerGetBlockNumberNoCheck(old_tid);
+      run.old_offset = old_tid->ip_posid;
     }
-    if (new_place != nullptr) {
-      run.new_block = ItemPointerGetBlockNumberNoCheck(new_place);
-      run.new_offset = new_place->ip_posid;
+    if (new_tid != nullptr) {
+      run.new_block = ItemPointerGetBlockNumberNoCheck(new_tid);
+      run.new_offset = new_tid->ip_posid;
     }
     return run;
   }

@@ -77,17 +77,18 @@ struct MomentFinder {
   }
 };
 
-void add_clock(Inputs& inputs, Place place) {
+void add_clock(Inputs& inputs, Enclosure enclosure) {
   inputs.uses_clock = true;
-  if (place.function != nullptr) inputs.opaque_function = place.function;
+  if (enclosure.function != nullptr) inputs.opaque_function = enclosure.function;
 }
 
-void add_stable_builtin(Inputs& inputs, const FormData_pg_proc& function, Place place) {
+void add_stable_builtin(Inputs& inputs, const FormData_pg_proc& function, Enclosure enclosure) {
   const std::string_view name = NameStr(function.proname);
   if (function.oid == F_NOW || function.oid == F_TRANSACTION_TIMESTAMP ||
       function.oid == F_AGE_TIMESTAMP || function.oid == F_AGE_TIMESTAMPTZ) {
-    add_clock(inputs, place);
-  } else if (!place.vouched_for && (function.oid == F_AGE_XID || reports_on_server(name))) {
+    add_clock(inputs, enclosure);
+  } else if (!enclosure.is_declared_immutable &&
+             (function.oid == F_AGE_XID || reports_on_server(name))) {
     refuse_function(function.oid, "", kUnseenChange,
                     name == "statement_timestamp" ? "Use now() instead." : nullptr);
   }
@@ -104,7 +105,7 @@ bool keeps_its_offset(const pg_tz* zone) {
 
 /// A time without a date is placed in a zone by the offset that the zone has today.
 void add_offset_of_today(Inputs& inputs, const FormData_pg_proc& function, const FuncExpr& call,
-                         Place place) {
+                         Enclosure enclosure) {
   const bool is_cast = function.oid == F_TIMETZ_TIME;
   const bool moves_time =
       function.prorettype == TIMETZOID && strcmp(NameStr(function.proname), "timezone") == 0;
@@ -117,7 +118,7 @@ void add_offset_of_today(Inputs& inputs, const FormData_pg_proc& function, const
     zone = is_known ? pg_tzset(TextDatumGetCString(name->constvalue)) : nullptr;
   }
   if (zone != nullptr && keeps_its_offset(zone)) return;
-  add_unseen_changes(inputs, pstrdup(NameStr(function.proname)), place);
+  add_unseen_changes(inputs, pstrdup(NameStr(function.proname)), enclosure);
 }
 
 void explain_body_error(void* name) {
@@ -126,7 +127,7 @@ void explain_body_error(void* name) {
              static_cast<const char*>(name));
 }
 
-void add_sql_body(Inputs& inputs, HeapTuple function, Node* call, Place place) {
+void add_sql_body(Inputs& inputs, HeapTuple function, Node* call, Enclosure enclosure) {
   auto* form = reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
   ErrorContextCallback context{error_context_stack, explain_body_error, NameStr(form->proname)};
   error_context_stack = &context;
@@ -142,15 +143,16 @@ void add_sql_body(Inputs& inputs, HeapTuple function, Node* call, Place place) {
                     PGC_S_SESSION, GUC_ACTION_SAVE);
   }
 
-  if (place.function == nullptr) place.function = pstrdup(NameStr(form->proname));
-  place.vouched_for = place.vouched_for || form->provolatile == PROVOLATILE_IMMUTABLE;
+  if (enclosure.function == nullptr) enclosure.function = pstrdup(NameStr(form->proname));
+  enclosure.is_declared_immutable =
+      enclosure.is_declared_immutable || form->provolatile == PROVOLATILE_IMMUTABLE;
   for (auto* query : pg::Each<Query>(parse_sql_body(function, call))) {
     if (text_field(function, Anum_pg_proc_prosqlbody) == nullptr &&
         MomentFinder{text_field(function, Anum_pg_proc_prosrc)}(pg::as_node(query))) {
       refuse_function(form->oid, "", "It has a literal such as 'now' or 'today'.",
                       "Use now() or current_date instead.");
     }
-    add_tree(inputs, pg::as_node(rewrite_query(query)), place);
+    add_tree(inputs, pg::as_node(rewrite_query(query)), enclosure);
   }
 
   AtEOXact_GUC(true, settings_level);
@@ -167,7 +169,8 @@ bool can_parse_body(const FormData_pg_proc& function, const Node* call) {
 }
 
 /// The parser leaves default arguments to the planner.
-void add_default_arguments(Inputs& inputs, HeapTuple function, const FuncExpr* call, Place place) {
+void add_default_arguments(Inputs& inputs, HeapTuple function, const FuncExpr* call,
+                           Enclosure enclosure) {
   if (call == nullptr ||
       list_length(call->args) >= reinterpret_cast<Form_pg_proc>(GETSTRUCT(function))->pronargs)
     return;
@@ -178,12 +181,13 @@ void add_default_arguments(Inputs& inputs, HeapTuple function, const FuncExpr* c
   }
   List* all =
       expand_function_arguments(pg::copy_node(call->args), false, call->funcresulttype, function);
-  add_tree(inputs, pg::as_node(list_difference(all, given)), place);
+  add_tree(inputs, pg::as_node(list_difference(all, given)), enclosure);
 }
 
 /// The names in a polymorphic body stand for other objects with each type of argument.
-bool is_new_call(Inputs& inputs, const FormData_pg_proc& function, Node* call, Place place) {
-  List* key = list_make2_oid(function.oid, static_cast<Oid>(place.vouched_for));
+bool is_new_call(Inputs& inputs, const FormData_pg_proc& function, Node* call,
+                 Enclosure enclosure) {
+  List* key = list_make2_oid(function.oid, static_cast<Oid>(enclosure.is_declared_immutable));
   for (int index = 0; index < function.pronargs; ++index) {
     key = lappend_oid(key, get_call_expr_argtype(call, index));
   }
@@ -192,23 +196,23 @@ bool is_new_call(Inputs& inputs, const FormData_pg_proc& function, Node* call, P
   return true;
 }
 
-void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Place place) {
+void add_user_function(Inputs& inputs, HeapTuple function, Node* call, Enclosure enclosure) {
   const auto& form = *reinterpret_cast<Form_pg_proc>(GETSTRUCT(function));
   const bool parsable = form.prokind != PROKIND_AGGREGATE && can_parse_body(form, call);
-  if (!parsable && form.provolatile == PROVOLATILE_STABLE && !place.vouched_for) {
+  if (!parsable && form.provolatile == PROVOLATILE_STABLE && !enclosure.is_declared_immutable) {
     refuse_function(form.oid, "stable ",
                     "It may read tables or the clock, and its body cannot be examined.",
                     "Declare it IMMUTABLE if it reads neither, or write it in SQL.");
   }
-  add_default_arguments(inputs, function, NODE_AS(FuncExpr, call), place);
+  add_default_arguments(inputs, function, NODE_AS(FuncExpr, call), enclosure);
   if (form.prokind != PROKIND_AGGREGATE && !parsable) return follow_function(inputs, form.oid);
   add_version(inputs, function);
-  if (!is_new_call(inputs, form, call, place)) return;
-  if (parsable) return add_sql_body(inputs, function, call, place);
+  if (!is_new_call(inputs, form, call, enclosure)) return;
+  if (parsable) return add_sql_body(inputs, function, call, enclosure);
   // An aggregate is labelled immutable whatever its parts are, and few label those at all.
-  place.vouched_for = true;
+  enclosure.is_declared_immutable = true;
   for (const Oid part : pg::Each<Oid>(aggregate_parts(form.oid))) {
-    add_function(inputs, part, nullptr, place);
+    add_function(inputs, part, nullptr, enclosure);
   }
 }
 
@@ -250,32 +254,32 @@ List* parse_sql_body(HeapTuple function, Node* call) {
   return queries;
 }
 
-void add_function(Inputs& inputs, Oid function, Node* call, Place place) {
+void add_function(Inputs& inputs, Oid function, Node* call, Enclosure enclosure) {
   check_stack_depth();
   HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
   if (row == nullptr) elog(ERROR, "cache lookup failed for function %u", function);
   const auto& form = *reinterpret_cast<Form_pg_proc>(GETSTRUCT(row));
   const bool builtin = function < FirstNormalObjectId;
-  if (form.provolatile == PROVOLATILE_VOLATILE && (builtin || !place.vouched_for)) {
+  if (form.provolatile == PROVOLATILE_VOLATILE && (builtin || !enclosure.is_declared_immutable)) {
     refuse_function(function, "volatile ", "Its result can differ from one call to the next.",
                     builtin ? nullptr : "Declare it IMMUTABLE or STABLE if it is.");
   }
   // The operators see to the clock of the query's own casts from text.
-  const bool is_own_cast = place.function == nullptr && NODE_AS(CoerceViaIO, call) != nullptr;
+  const bool is_own_cast = enclosure.function == nullptr && NODE_AS(CoerceViaIO, call) != nullptr;
   if (builtin && !is_own_cast) add_version(inputs, row);
   if (!builtin) {
-    add_user_function(inputs, row, call, place);
+    add_user_function(inputs, row, call, enclosure);
   } else if (form.provolatile == PROVOLATILE_STABLE) {
-    add_stable_builtin(inputs, form, place);
+    add_stable_builtin(inputs, form, enclosure);
     if (const auto* direct = NODE_AS(FuncExpr, call)) {
-      add_validated_type(inputs, row, *direct, place);
-      add_offset_of_today(inputs, form, *direct, place);
+      add_validated_type(inputs, row, *direct, enclosure);
+      add_offset_of_today(inputs, form, *direct, enclosure);
     }
   }
   ReleaseSysCache(row);
 }
 
-void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place place) {
+void add_value_function(Inputs& inputs, const SQLValueFunction& function, Enclosure enclosure) {
   switch (function.op) {
     case SVFOP_CURRENT_ROLE:
     case SVFOP_CURRENT_USER:
@@ -283,7 +287,7 @@ void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place 
     case SVFOP_SESSION_USER: refuse("use SESSION_USER", kUnseenChange);
     case SVFOP_CURRENT_CATALOG: refuse("use CURRENT_CATALOG", kUnseenChange);
     case SVFOP_CURRENT_SCHEMA: refuse("use CURRENT_SCHEMA", kUnseenChange);
-    default: add_clock(inputs, place);
+    default: add_clock(inputs, enclosure);
   }
 }
 

@@ -4,22 +4,22 @@
 
 namespace live_views::catalog {
 
-/// Where in a query an expression stands.
-struct Place {
+/// The functions in whose bodies an expression stands.
+struct Enclosure {
   /// The outermost function around it, if any.
   const char* function = nullptr;
   /// Inside an IMMUTABLE function, whose author answers for what it calls.
-  bool vouched_for = false;
+  bool is_declared_immutable = false;
 };
 
 /// Adds a function that `call` uses, and all that its body is known to depend on. Raises if its
 /// result can change unseen.
-void add_function(Inputs& inputs, Oid function, Node* call, Place place);
+void add_function(Inputs& inputs, Oid function, Node* call, Enclosure enclosure);
 
-void add_value_function(Inputs& inputs, const SQLValueFunction& function, Place place);
+void add_value_function(Inputs& inputs, const SQLValueFunction& function, Enclosure enclosure);
 
 /// Adds all inputs of a rewritten query, or of an expression. May raise.
-void add_tree(Inputs& inputs, Node* tree, Place place);
+void add_tree(Inputs& inputs, Node* tree, Enclosure enclosure);
 
 /// A text column of a row of pg_proc, or null. May raise.
 char* text_field(HeapTuple function, AttrNumber field);

@@ -48,7 +48,7 @@ void drop_plans_of_other_shapes(Oid view, uint64 shape) {
 
 struct InputFinder {
   Inputs& inputs;
-  Place place;
+  Enclosure enclosure;
   Node* call = nullptr;
 
   bool operator()(Node* node) {
@@ -69,7 +69,7 @@ struct InputFinder {
     for (const auto* entry : pg::Each<RangeTblEntry>(query.rtable)) {
       if (entry->rtekind == RTE_RELATION && entry->inFromCl) {
         add_relation(inputs, *entry);
-        if (place.function != nullptr) inputs.opaque_function = place.function;
+        if (enclosure.function != nullptr) inputs.opaque_function = enclosure.function;
       } else if (OidIsValid(entry->relid)) {
         inputs.relations = list_append_unique_oid(inputs.relations, entry->relid);
       }
@@ -83,17 +83,17 @@ struct InputFinder {
              "Such columns depend on where and when a row was stored.");
     }
     if (const auto* value = NODE_AS(SQLValueFunction, node)) {
-      add_value_function(inputs, *value, place);
+      add_value_function(inputs, *value, enclosure);
     }
     note_lookups(inputs, node);
-    if (pg::is_json_query(node)) add_parsed_type(inputs, exprType(node), place);
-    add_printed_names(inputs, node, place);
+    if (pg::is_json_query(node)) add_parsed_type(inputs, exprType(node), enclosure);
+    add_printed_names(inputs, node, enclosure);
     call = node;
     check_functions_in_node(
         node,
         [](Oid function, void* self) {
           const auto& finder = *static_cast<InputFinder*>(self);
-          add_function(finder.inputs, function, finder.call, finder.place);
+          add_function(finder.inputs, function, finder.call, finder.enclosure);
           return false;
         },
         this);
@@ -111,9 +111,9 @@ void Inputs::mix_text(const char* text) {
                               static_cast<int>(strlen(text)), shape);
 }
 
-void add_tree(Inputs& inputs, Node* tree, Place place) {
+void add_tree(Inputs& inputs, Node* tree, Enclosure enclosure) {
   inputs.mix_text(nodeToString(tree));
-  InputFinder finder{inputs, place};
+  InputFinder finder{inputs, enclosure};
   finder(tree);
 }
 

@@ -223,7 +223,8 @@ void add_cast(Inputs& inputs, const FormData_pg_cast& cast) {
   if (!OidIsValid(cast.castfunc)) return;
   if (makes_json) {
     // The functions that call it are stable, whatever it is.
-    add_function(inputs, cast.castfunc, nullptr, {.function = "to_json", .vouched_for = true});
+    add_function(inputs, cast.castfunc, nullptr,
+                 {.function = "to_json", .is_declared_immutable = true});
   } else {
     follow_function(inputs, cast.castfunc);
   }

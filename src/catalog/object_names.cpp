@@ -53,8 +53,8 @@ bool holds_object_names(Oid type) {
   return holds_type(type, kTypes);
 }
 
-void add_printed_names(Inputs& inputs, Node* node, Place place) {
-  if (place.vouched_for) return;
+void add_printed_names(Inputs& inputs, Node* node, Enclosure enclosure) {
+  if (enclosure.is_declared_immutable) return;
   bool prints_names = false;
   for (auto* argument : pg::Each<Node>(printed_arguments(node))) {
     const auto* entry = NODE_AS(TargetEntry, argument);
@@ -65,13 +65,13 @@ void add_printed_names(Inputs& inputs, Node* node, Place place) {
   // The fields of an anonymous record are not known here, so any value of the query may be one.
   inputs.has_object_names = inputs.has_object_names || yields_object_names(node);
   if (prints_names || (inputs.prints_records && inputs.has_object_names)) {
-    add_unseen_changes(inputs, "regclassout", place);
+    add_unseen_changes(inputs, "regclassout", enclosure);
   }
 }
 
-void add_unseen_changes(Inputs& inputs, const char* function, Place place) {
+void add_unseen_changes(Inputs& inputs, const char* function, Enclosure enclosure) {
   inputs.uses_clock = true;
-  inputs.opaque_function = place.function == nullptr ? function : place.function;
+  inputs.opaque_function = enclosure.function == nullptr ? function : enclosure.function;
 }
 
 }  // namespace live_views::catalog

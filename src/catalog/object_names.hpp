@@ -12,9 +12,9 @@ namespace live_views::catalog {
 bool holds_object_names(Oid type);
 
 /// Looks at one node of a query for values of those types, and for what prints them. May raise.
-void add_printed_names(Inputs& inputs, Node* node, Place place);
+void add_printed_names(Inputs& inputs, Node* node, Enclosure enclosure);
 
 /// The result may change at any moment, so the query is run anew every so often, and for each read.
-void add_unseen_changes(Inputs& inputs, const char* function, Place place);
+void add_unseen_changes(Inputs& inputs, const char* function, Enclosure enclosure);
 
 }  // namespace live_views::catalog

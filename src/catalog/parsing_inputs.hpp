@@ -8,9 +8,10 @@
 namespace live_views::catalog {
 
 /// Adds the type, its input function and its checks, and the same for its parts. May raise.
-void add_parsed_type(Inputs& inputs, Oid type, Place place);
+void add_parsed_type(Inputs& inputs, Oid type, Enclosure enclosure);
 
 /// The same for the type that a call names, if it is one such as pg_input_is_valid(). May raise.
-void add_validated_type(Inputs& inputs, HeapTuple function, const FuncExpr& call, Place place);
+void add_validated_type(Inputs& inputs, HeapTuple function, const FuncExpr& call,
+                        Enclosure enclosure);
 
 }  // namespace live_views::catalog

@@ -42,6 +42,26 @@ class Operator {
     std::shared_ptr<Context> context;
   };
 
+  /// What those who plan a load or weigh a change need to know of an operator.
+  enum class Role : std::uint8_t {
+    /// What it keeps depends on the rows that have come. This is always safe to say.
+    stateful,
+    /// It keeps nothing, and each row of its output comes from one of an input.
+    stateless,
+    /// And it only filters or projects the rows of its one input.
+    selection,
+    /// An inner join, whose state is in its two inputs.
+    join,
+    /// One side of a join, which keeps its rows.
+    arrangement,
+    /// One side of a join, which keeps none.
+    lookup,
+    /// And it finds at most one row for a key, in a way that cannot fail.
+    unique_lookup,
+    /// It reads the rows that its table has at the start by itself.
+    self_loading,
+  };
+
   struct Statistics {
     /// The sum of all weights produced.
     Weight rows = 0;
@@ -58,6 +78,10 @@ class Operator {
   virtual std::string name() const = 0;
   /// What one changed row costs, in a few words.
   virtual std::string cost() const = 0;
+  virtual Role role() const { return Role::stateful; }
+  bool is_arrangement() const {
+    return role() == Role::arrangement || role() == Role::lookup || role() == Role::unique_lookup;
+  }
   /// Operators that this one runs by itself, for `explain`.
   virtual std::vector<const Operator*> nested() const { return {}; }
 

@@ -1,6 +1,6 @@
 #include "engine/recursion.hpp"
 
-#include "engine/join/arrangement.hpp"
+#include "engine/interrupts.hpp"
 
 namespace live_views::engine {
 

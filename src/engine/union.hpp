@@ -21,6 +21,7 @@ class Union final : public Operator {
       : Operator(std::move(inputs)), columns_(std::move(columns)) {}
 
   std::string name() const override { return columns_.size() == 1 ? "Project" : "Union All"; }
+  Role role() const override { return columns_.size() == 1 ? Role::selection : Role::stateless; }
   std::string cost() const override { return "constant"; }
 
  private:

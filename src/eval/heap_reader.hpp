@@ -24,7 +24,7 @@ class HeapReader {
   void scan(BlockNumber first, BlockNumber count,
             const std::function<void(engine::Row, ItemPointerData)>& visit);
 
-  /// The row version at a place, visible or not. It must not have been removed. Each of the two
+  /// The row version at a TID, visible or not. It must not have been removed. Each of the two
   /// cursors keeps its page pinned, and its row valid until it is used again.
   enum class Cursor : uint8 { old_rows, new_rows };
   engine::Row fetch(Cursor cursor, BlockNumber block, OffsetNumber offset);

@@ -1,14 +1,14 @@
 #include "plan/compile.hpp"
 
-#include "plan/barriers.hpp"
-#include "plan/join_methods.hpp"
 #include "plan/lower/lowering.hpp"
-#include "plan/shrinking.hpp"
+#include "plan/rewrite/join_methods.hpp"
+#include "plan/rewrite/shrinking.hpp"
+#include "plan/translate/barriers.hpp"
 #include "plan/translate/translator.hpp"
 
 namespace live_views::plan {
 
-engine::OperatorPtr compile(Query* query, const std::shared_ptr<engine::Context>& context) {
+scan::PlanParts compile(Query* query, const std::shared_ptr<engine::Context>& context) {
   check_barriers(query);
   const ServerPlan plan = make_server_plan(query);
   const Plan* top = plan.statement->planTree;

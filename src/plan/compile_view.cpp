@@ -1,12 +1,12 @@
 #include "plan/compile_view.hpp"
 
 #include "pg/guard.hpp"
-#include "plan/inlining.hpp"
+#include "plan/rewrite/inlining.hpp"
 
 namespace live_views::plan {
 
-engine::OperatorPtr compile_view(const catalog::Inputs& inputs,
-                                 const std::shared_ptr<engine::Context>& context) {
+scan::PlanParts compile_view(const catalog::Inputs& inputs,
+                             const std::shared_ptr<engine::Context>& context) {
   if (inputs.opaque_function == nullptr) return compile(inputs.query, context);
   const catalog::Inputs inlined =
       pg::call([&] { return catalog::analyze_rewritten(inline_functions(inputs.query)); });

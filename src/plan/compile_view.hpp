@@ -7,7 +7,7 @@
 namespace live_views::plan {
 
 /// `compile`, unless the query has inputs that no operator can follow.
-engine::OperatorPtr compile_view(const catalog::Inputs& inputs,
-                                 const std::shared_ptr<engine::Context>& context);
+scan::PlanParts compile_view(const catalog::Inputs& inputs,
+                             const std::shared_ptr<engine::Context>& context);
 
 }  // namespace live_views::plan

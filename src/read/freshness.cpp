@@ -6,9 +6,10 @@
 #include "catalog/live_view.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
-#include "read/halts.hpp"
 #include "read/snapshot_marks.hpp"
+#include "read/standby_notices.hpp"
 #include "read/step_wait.hpp"
+#include "read/verdict.hpp"
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
 #include "shared/requirements.hpp"
@@ -19,18 +20,6 @@ namespace {
 using shared::Clock;
 using shared::options;
 using shared::Phase;
-
-enum class Verdict : uint8 {
-  /// Its rows are right under this snapshot, and under any later one that has been taken.
-  stored,
-  /// They are right under this snapshot. If that moves, the view's lane must be in the step.
-  stored_here,
-  /// They are right once the snapshot has moved to a step.
-  stored_at_step,
-  undecided,
-  compute,
-  raise,
-};
 
 /// A transaction waits this little for lanes that its first statement does not need.
 bool has_tried_patience(TimestampTz since) {
@@ -46,7 +35,7 @@ class FreshRead {
 
   List* run() {
     if (TransactionIdIsValid(GetTopTransactionIdIfAny()) && options.max_staleness == 0) {
-      rule_out_own_changes();
+      find_own_changes();
     }
     // The tables of a view that is computed are locked after the snapshot was taken, and could
     // have been rewritten in between. So the snapshot moves on, and the others must follow.
@@ -54,7 +43,7 @@ class FreshRead {
     do {
       if (list_length(computed_) > locked) lock_tables(locked);
       locked = list_length(computed_);
-      decide();
+      judge_until_decided();
     } while (list_length(computed_) > locked);
     mark_used(snapshot_, mark_, step_lanes_);
     count_computed();
@@ -62,12 +51,13 @@ class FreshRead {
   }
 
  private:
-  void rule_out_own_changes() {
+  void find_own_changes() {
     written_ = shared::own_writes();
+    // A parallel worker does not hold the locks that show what its leader has written.
+    has_unknown_writes_ = IsParallelWorker();
+    if (has_unknown_writes_ || !shared::ran_ddl()) return;
     for (const Oid view : pg::Each<Oid>(views_)) {
-      if (IsParallelWorker() || !is_maintained(view) || (shared::ran_ddl() && is_redefined(view))) {
-        compute(view);
-      }
+      if (!is_maintained(view) || is_redefined(view)) redefined_ = lappend_oid(redefined_, view);
     }
   }
 
@@ -96,20 +86,21 @@ class FreshRead {
     return false;
   }
 
-  void rule_out_halted() {
+  void judge_on_standby() {
     for (const Oid view : pg::Each<Oid>(views_)) {
-      const auto halt =
-          list_member_oid(computed_, view) ? std::nullopt : find_halt(view, snapshot_);
-      if (!halt) continue;
-      compute(view);
-      if (halt->reason != Halt::Reason::runaway) continue;
-      check_permissions();
-      shared::raise_failure(halt->failure);
+      if (list_member_oid(computed_, view)) continue;
+      const std::optional<StandbyNotice> notice = find_notice(view, snapshot_);
+      const Decision decision =
+          decide({.is_live = !notice,
+                  .raises = notice && notice->reason == StandbyNotice::Reason::runaway,
+                  .is_on_standby = true});
+      if (decision.verdict == Verdict::compute) compute(view, decision);
+      if (notice && decision.verdict == Verdict::raise) raise(notice->failure);
     }
   }
 
-  void decide() {
-    if (RecoveryInProgress()) return rule_out_halted();
+  void judge_until_decided() {
+    if (RecoveryInProgress()) return judge_on_standby();
     StepWait wait(snapshot_, GetCurrentStatementStartTimestamp());
     TimestampTz started = 0;
     while (!judge_all(wait)) {
@@ -128,14 +119,16 @@ class FreshRead {
     bool moves = false;
     awaited_lanes_ = 0;
     for_each_stored(wait, [&](const shared::View& view) {
-      Verdict verdict = judge(view, wait);
-      if (verdict == Verdict::raise) raise(view.failure);
-      if (verdict == Verdict::undecided && gives_up_on(wait.lane_of(view))) {
-        verdict = Verdict::compute;
+      const Decision decision = decide(facts_of(view, wait));
+      const Verdict verdict = decision.verdict;
+      if (verdict == Verdict::raise) {
+        const shared::Failure failure = view.failure;
+        LWLockRelease(shared::lock());
+        raise(failure);
       }
-      if (verdict == Verdict::compute) return compute(view.key.view);
+      if (verdict == Verdict::compute) return compute(view.key.view, decision);
       if (verdict != Verdict::stored) awaited_lanes_ |= wait.lane_of(view).bit();
-      undecided = undecided || verdict == Verdict::undecided;
+      undecided = undecided || verdict == Verdict::wait;
       moves = moves || verdict == Verdict::stored_at_step;
     });
     if (moves && !undecided && list_length(computed_) == computed) undecided = !move_to_step(wait);
@@ -150,7 +143,7 @@ class FreshRead {
       if (list_member_oid(computed_, oid)) continue;
       const shared::View* view = wait.database() == nullptr ? nullptr : shared::find_view(oid);
       if (view == nullptr) {
-        compute(oid);
+        compute(oid, decide({.is_live = false}));
       } else {
         visit(*view);
       }
@@ -172,8 +165,7 @@ class FreshRead {
     const shared::StepRecord* step = wait.step_to_move_to(awaited_lanes_);
     bool fits = step != nullptr;
     for_each_stored(wait, [&](const shared::View& view) {
-      if (!fits || (needed & wait.lane_of(view).bit()) == 0 || !is_fresh_read_of(view, wait))
-        return;
+      if (!fits || (needed & wait.lane_of(view).bit()) == 0 || accepts_age_of(view, wait)) return;
       fits = wait.was_live_at(view, *step) &&
              (view.status.clock == Clock::none || wait.covers_clock(*step));
     });
@@ -184,49 +176,48 @@ class FreshRead {
       return true;
     }
     for_each_stored(wait, [&](const shared::View& view) {
-      const shared::Lane& lane = wait.lane_of(view);
-      if ((needed & lane.bit()) != 0 && gives_up_on(lane) && judge(view, wait) != Verdict::stored) {
-        compute(view.key.view);
-      }
+      ReadFacts facts = facts_of(view, wait);
+      facts.lacks_common_step = true;
+      const Decision decision = decide(facts);
+      if (decision.verdict == Verdict::compute) compute(view.key.view, decision);
     });
     return false;
   }
 
-  Verdict judge(const shared::View& view, const StepWait& wait) const {
+  ReadFacts facts_of(const shared::View& view, const StepWait& wait) const {
     const shared::ViewStatus& status = view.status;
     const shared::Lane& lane = wait.lane_of(view);
-    if (!is_fresh_read_of(view, wait)) return Verdict::stored;
-    if (status.phase != Phase::live && !status.raises) return Verdict::compute;
-    if (status.counters.overlaps(written_)) return Verdict::compute;
-    if (!wait.knows_catalogs(lane.last_step)) return Verdict::undecided;
-    if (status.raises) return wait.has_all_input(view) ? Verdict::raise : Verdict::undecided;
-    // Serializable snapshot isolation must see which rows of the tables are read.
-    if (IsolationIsSerializable() || status.clock == Clock::coarse) return Verdict::compute;
-
     const Mark needed = status.clock == Clock::none ? Mark::at_step : Mark::at_timely_step;
-    if (mark_of(snapshot_) >= needed && (lanes_of(snapshot_) & lane.bit()) != 0 &&
-        wait.snapshot_sees(view, status.live_since)) {
-      return Verdict::stored_here;
-    }
-    // The later statements of a transaction can use stored rows only if it stands at a step.
-    const bool prefers_step = movable_ && IsolationUsesXactSnapshot();
-    if (status.clock == Clock::none && !prefers_step && wait.snapshot_sees(view, status.witness)) {
-      if (!lane.is_quiet(status.counters)) {
-        return wait.covers_snapshot(lane.last_step) ? Verdict::stored_here : Verdict::undecided;
-      }
-      const uint64 ddl_commits = lane.database->counters[shared::CounterSet::kCatalog].begun;
-      return ddl_commits == lane.last_step.ddl_commits ? Verdict::stored : Verdict::stored_here;
-    }
-    return movable_ ? Verdict::stored_at_step : Verdict::compute;
+    const bool is_quiet = lane.is_quiet(status.counters);
+    return {
+        .is_live = status.phase == Phase::live,
+        .raises = status.raises,
+        .uses_clock = status.clock != Clock::none,
+        .has_coarse_clock = status.clock == Clock::coarse,
+        .accepts_age = accepts_age_of(view, wait),
+        .has_redefined_view = list_member_oid(redefined_, view.key.view),
+        .has_written_table = has_unknown_writes_ || status.counters.overlaps(written_),
+        .is_serializable = IsolationIsSerializable(),
+        .keeps_snapshot = IsolationUsesXactSnapshot(),
+        .can_move_snapshot = movable_,
+        .stands_at_step = mark_of(snapshot_) >= needed && (lanes_of(snapshot_) & lane.bit()) != 0 &&
+                          wait.snapshot_sees(view, status.live_since),
+        .sees_last_input = wait.snapshot_sees(view, status.last_input_xid),
+        .knows_catalogs = wait.knows_catalogs(lane.last_step),
+        .knows_all_ddl = lane.database->counters[shared::CounterSet::kCatalog].begun ==
+                         lane.last_step.ddl_commits,
+        .is_quiet = is_quiet,
+        .has_all_input = is_quiet || wait.covers_snapshot(lane.last_step),
+        .is_worth_waiting_for = !gives_up_on(lane),
+    };
   }
 
-  /// False if the reader allows rows as old as the view's.
-  static bool is_fresh_read_of(const shared::View& view, const StepWait& wait) {
+  static bool accepts_age_of(const shared::View& view, const StepWait& wait) {
     const shared::ViewStatus& status = view.status;
-    if (options.max_staleness == 0) return true;
-    if (status.phase != Phase::live && status.phase != Phase::behind) return true;
+    if (options.max_staleness == 0) return false;
+    if (status.phase != Phase::live && status.phase != Phase::behind) return false;
     const bool at_step = status.phase == Phase::live && status.clock == Clock::none;
-    return TimestampDifferenceExceeds(
+    return !TimestampDifferenceExceeds(
         at_step ? wait.lane_of(view).last_step.clock : status.live_clock, GetCurrentTimestamp(),
         options.max_staleness);
   }
@@ -238,20 +229,24 @@ class FreshRead {
     return out_of_time_ || GetCurrentTimestamp() - lane.last_step.clock > patience;
   }
 
-  [[noreturn]] void raise(const shared::Failure& shared_failure) {
-    const shared::Failure failure = shared_failure;
-    LWLockRelease(shared::lock());
+  [[noreturn]] void raise(const shared::Failure& failure) {
     check_permissions();
     shared::raise_failure(failure);
   }
 
-  void compute(Oid view) { computed_ = lappend_oid(computed_, view); }
+  void compute(Oid view, const Decision& decision) {
+    computed_ = lappend_oid(computed_, view);
+    reasons_ = lappend(reasons_, const_cast<char*>(decision.reason));
+  }
 
   void lock_tables(int first) {
     check_permissions();
     for (int index = first; index < list_length(computed_); ++index) {
       const Oid view = list_nth_oid(computed_, index);
       if (!catalog::is_populated(view)) catalog::raise_unpopulated(view);
+      ereport(DEBUG1,
+              errmsg_internal("running the query of live view \"%s\": %s", get_rel_name(view),
+                              static_cast<const char*>(list_nth(reasons_, index))));
       catalog::lock_all_tables(view);
     }
     if (movable_) move_to_present(snapshot_);
@@ -275,6 +270,8 @@ class FreshRead {
   Snapshot snapshot_;
   bool movable_;
   shared::CounterSet written_;
+  bool has_unknown_writes_ = false;
+  List* redefined_ = NIL;
   bool permitted_ = false;
   bool out_of_time_ = false;
   bool is_impatient_ = false;
@@ -282,6 +279,8 @@ class FreshRead {
   Mark mark_ = Mark::used;
   shared::LaneSet step_lanes_ = 0;
   List* computed_ = NIL;
+  /// One for each of those.
+  List* reasons_ = NIL;
 };
 
 }  // namespace

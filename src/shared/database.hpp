@@ -112,7 +112,7 @@ struct Database {
   /// until all up to the newest one that wrote a source have ended.
   std::atomic<uint64> newest_prepared;
   /// When a lane last found no free worker process.
-  std::atomic<TimestampTz> crowded_at;
+  std::atomic<TimestampTz> no_free_worker_at;
   /// What all lanes have taken of `live_views.memory_limit`.
   std::atomic<std::size_t> memory;
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "pg/compat.hpp"
-#include "shared/vouchers.hpp"
+#include "shared/clean_marks.hpp"
 
 namespace live_views::shared {
 namespace {
@@ -78,7 +78,7 @@ void on_transaction_event(XactEvent event, void* /*argument*/) {
   } else {
     note_prepare();
   }
-  void_vouchers(transaction.ddl != DdlScope::none, own_writes);
+  destroy_clean_marks(transaction.ddl != DdlScope::none, own_writes);
 }
 
 /// This is the first callback that comes after a transaction has sent its invalidations and

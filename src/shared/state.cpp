@@ -121,7 +121,7 @@ Database* claim_database(Oid database) {
   for (Database& entry : databases()) {
     if (OidIsValid(entry.oid)) continue;
     for (Lane& lane : entry.lanes) lane.has_views = false;
-    entry.crowded_at = 0;
+    entry.no_free_worker_at = 0;
     entry.failure = {};
     entry.oid = database;
     return &entry;

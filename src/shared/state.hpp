@@ -23,7 +23,7 @@ struct ViewStatus {
   /// Its operators are loaded, and no expression fails in them.
   bool has_no_failing_rows = false;
   /// The last step that had input for this view. A snapshot that sees it sees that input too.
-  FullTransactionId witness = InvalidFullTransactionId;
+  FullTransactionId last_input_xid = InvalidFullTransactionId;
   /// The step since which it has been live without a break.
   FullTransactionId live_since = InvalidFullTransactionId;
   /// While it is neither live nor in error: the last step at which it was.

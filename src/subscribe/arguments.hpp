@@ -11,17 +11,17 @@ namespace live_views::subscribe {
   ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", name));
 }
 
-inline Datum required_argument(FunctionCallInfo fcinfo, int place, const char* name) {
-  if (PG_ARGISNULL(place)) raise_null_argument(name);
-  return PG_GETARG_DATUM(place);
+inline Datum required_argument(FunctionCallInfo fcinfo, int position, const char* name) {
+  if (PG_ARGISNULL(position)) raise_null_argument(name);
+  return PG_GETARG_DATUM(position);
 }
 
-inline const char* required_text(FunctionCallInfo fcinfo, int place, const char* name) {
-  return TextDatumGetCString(required_argument(fcinfo, place, name));
+inline const char* required_text(FunctionCallInfo fcinfo, int position, const char* name) {
+  return TextDatumGetCString(required_argument(fcinfo, position, name));
 }
 
-inline const char* optional_text(FunctionCallInfo fcinfo, int place) {
-  return PG_ARGISNULL(place) ? nullptr : TextDatumGetCString(PG_GETARG_DATUM(place));
+inline const char* optional_text(FunctionCallInfo fcinfo, int position) {
+  return PG_ARGISNULL(position) ? nullptr : TextDatumGetCString(PG_GETARG_DATUM(position));
 }
 
 }  // namespace live_views::subscribe

@@ -1,6 +1,6 @@
 #include "subscribe/change_log.hpp"
 
-#include "subscribe/audience.hpp"
+#include "subscribe/grantees.hpp"
 #include "subscribe/streams.hpp"
 
 namespace live_views::subscribe {
@@ -12,12 +12,12 @@ enum LogColumn {
   kPreviousStep,
   kBytesBefore,
   kPart,
-  kAudience,
+  kGrantees,
   kChanges,
   kLogColumns
 };
 
-/// The changes and the audience that fill a page, and need no TOAST.
+/// The changes and the grantees that fill a page, and need no TOAST.
 constexpr std::size_t kPartBytes = BLCKSZ - 128;
 /// What a part takes in the heap and the index, beside its changes.
 constexpr int64 kPartOverhead = 100;
@@ -53,12 +53,12 @@ LogPart ChangeLog::unpack(HeapTuple row) const {
           .previous_step = DatumGetInt64(values[kPreviousStep]),
           .bytes_before = before,
           .bytes_after = before + kPartOverhead +
-                         int64(toast_raw_datum_size(values[kAudience]) +
+                         int64(toast_raw_datum_size(values[kGrantees]) +
                                toast_raw_datum_size(values[kChanges])),
           .part = DatumGetInt32(values[kPart]),
-          .audience = reinterpret_cast<const bytea*>(DatumGetPointer(values[kAudience])),
+          .grantees = reinterpret_cast<const bytea*>(DatumGetPointer(values[kGrantees])),
           .changes = values[kChanges],
-          .place = row->t_self};
+          .tid = row->t_self};
 }
 
 std::optional<LogPart> ChangeLog::last(StreamId stream) const {
@@ -67,7 +67,7 @@ std::optional<LogPart> ChangeLog::last(StreamId stream) const {
   std::optional<LogPart> found;
   table_.scan({&condition, 1}, snapshot_, BackwardScanDirection, [&](HeapTuple row) {
     found = unpack(row);
-    found->audience = DatumGetByteaPCopy(PointerGetDatum(found->audience));
+    found->grantees = DatumGetByteaPCopy(PointerGetDatum(found->grantees));
     return false;
   });
   return found;
@@ -112,25 +112,25 @@ Loss ChangeLog::check(const Cursor& cursor, Oid view, Oid role) const {
   const std::optional<LogPart> newest = last(cursor.stream);
   // A standby that is behind the cursor may also be behind the grant, and has nothing to show.
   if (!newest || newest->step < cursor.step) return Loss::none;
-  return admits(newest->audience, role, cursor.step) ? Loss::none : Loss::not_admitted;
+  return admits(newest->grantees, role, cursor.step) ? Loss::none : Loss::not_admitted;
 }
 
 void ChangeLog::insert(LogPart& part, StringInfo changes) const {
   SET_VARSIZE(changes->data, changes->len);
   const std::array<Datum, kLogColumns> values = {
       Int64GetDatum(part.stream),       Int64GetDatum(part.step), Int64GetDatum(part.previous_step),
-      Int64GetDatum(part.bytes_before), Int32GetDatum(part.part), PointerGetDatum(part.audience),
+      Int64GetDatum(part.bytes_before), Int32GetDatum(part.part), PointerGetDatum(part.grantees),
       PointerGetDatum(changes->data)};
   table_.insert(values);
-  part.bytes_before += kPartOverhead + VARSIZE(part.audience) + changes->len;
+  part.bytes_before += kPartOverhead + VARSIZE(part.grantees) + changes->len;
   ++part.part;
   changes->len = VARHDRSZ;
 }
 
 bool ChangeLog::start(StreamId stream) const {
   if (const std::optional<LogPart> newest = last(stream)) {
-    const bytea* audience = current_audience(view_of(stream), newest->audience, newest->step);
-    if (datumIsEqual(PointerGetDatum(audience), PointerGetDatum(newest->audience), false, -1))
+    const bytea* grantees = current_grantees(view_of(stream), newest->grantees, newest->step);
+    if (datumIsEqual(PointerGetDatum(grantees), PointerGetDatum(newest->grantees), false, -1))
       return false;
     static const engine::Delta no_changes;
     append(*newest, no_changes);
@@ -140,7 +140,7 @@ bool ChangeLog::start(StreamId stream) const {
   LogPart part{};
   part.stream = stream;
   part.step = part.previous_step = GetCurrentTimestamp();
-  part.audience = current_audience(view_of(stream), nullptr, part.step);
+  part.grantees = current_grantees(view_of(stream), nullptr, part.step);
   StringInfoData nothing = empty_bytea();
   insert(part, &nothing);
   return true;
@@ -153,8 +153,8 @@ Step ChangeLog::append_batches(const LogPart& last, ForEachBatch for_each_batch)
   part.step = std::max(GetCurrentTimestamp(), last.step + 1);
   part.previous_step = last.step;
   part.bytes_before = last.bytes_after;
-  part.audience = current_audience(view_of(last.stream), last.audience, part.step);
-  const std::size_t room = kPartBytes - std::min<std::size_t>(VARSIZE(part.audience), BLCKSZ / 2);
+  part.grantees = current_grantees(view_of(last.stream), last.grantees, part.step);
+  const std::size_t room = kPartBytes - std::min<std::size_t>(VARSIZE(part.grantees), BLCKSZ / 2);
   StringInfoData buffer = empty_bytea();
   for (const bool retractions : {true, false}) {
     for_each_batch([&](const engine::Delta& changes) {

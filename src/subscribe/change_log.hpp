@@ -8,7 +8,7 @@
 #include "catalog/own_table.hpp"
 #include "engine/delta.hpp"
 #include "eval/row_tally.hpp"
-#include "read/halts.hpp"
+#include "read/standby_notices.hpp"
 #include "subscribe/cursor.hpp"
 
 namespace live_views::subscribe {
@@ -19,15 +19,15 @@ struct LogPart {
   Step step;
   /// A stream's first step has no changes, and names itself.
   Step previous_step;
-  /// Its place in all that its stream has logged.
+  /// Its position in all that its stream has logged.
   int64 bytes_before;
   int64 bytes_after;
   int32 part;
   /// Who may read the view, and since when. Only `ChangeLog::last` gives a copy that lasts.
-  const bytea* audience;
+  const bytea* grantees;
   /// These two are valid only during a visit.
   Datum changes;
-  ItemPointerData place;
+  ItemPointerData tid;
 
   bool is_empty() const;
 
@@ -80,7 +80,7 @@ class ChangeLog {
   /// Adds a step after the stream's last part, and returns it.
   Step append(const LogPart& last, const engine::Delta& changes) const;
   Step append(const LogPart& last, eval::RowTally& changes) const;
-  void remove(const LogPart& part) const { table_.remove(part.place); }
+  void remove(const LogPart& part) const { table_.remove(part.tid); }
   void erase(StreamId stream) const;
 
  private:

@@ -7,7 +7,7 @@
 #include "subscribe/change_log.hpp"
 #include "subscribe/channel.hpp"
 #include "subscribe/options.hpp"
-#include "subscribe/places.hpp"
+#include "subscribe/subscription_table.hpp"
 
 extern "C" {
 #include "catalog/objectaccess.h"
@@ -54,7 +54,7 @@ void add_stored_rows(Oid view, engine::Weight weight, eval::RowTally& rows) {
   });
   eval::HeapReader heap(view, nullptr);
   heap.scan(0, MaxBlockNumber,
-            [&](engine::Row row, ItemPointerData /*place*/) { rows.add(row, weight); });
+            [&](engine::Row row, ItemPointerData /*tid*/) { rows.add(row, weight); });
   heap.close();
   pg::call(PopActiveSnapshot);
 }
@@ -105,12 +105,13 @@ void log_rewrite(Oid view, void (*rewrite)(void*), void* argument) {
 }
 
 void forget_view(Oid view) {
-  if (OidIsValid(catalog::OwnTable::find(kPlacesTable))) delete_places(stream_of(view));
+  if (OidIsValid(catalog::OwnTable::find(kSubscriptionTable)))
+    delete_subscriptions(stream_of(view));
   if (!OidIsValid(catalog::OwnTable::find(ChangeLog::kTable))) return;
   const ChangeLog log = ChangeLog::for_writing();
   log.erase(stream_of(view));
   log.close();
-  read::store_halt(view, std::nullopt);
+  read::store_notice(view, std::nullopt);
 }
 
 }  // namespace live_views::subscribe

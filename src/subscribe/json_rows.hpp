@@ -16,7 +16,7 @@ namespace live_views::subscribe {
 class JsonRows {
  public:
   JsonRows() = default;
-  /// `columns` holds the places, from 0, of those to show.
+  /// `columns` holds the positions, from 0, of those to show.
   JsonRows(TupleDesc descriptor, const Bitmapset* columns);
   explicit JsonRows(TupleDesc descriptor)
       : JsonRows(descriptor, bms_add_range(nullptr, 0, descriptor->natts - 1)) {}

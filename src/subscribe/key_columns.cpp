@@ -5,7 +5,7 @@
 #include "catalog/live_view.hpp"
 #include "pg/list.hpp"
 #include "pg/sql_function.hpp"
-#include "read/settled.hpp"
+#include "read/view_wait.hpp"
 #include "subscribe/arguments.hpp"
 
 extern "C" {
@@ -35,8 +35,8 @@ std::optional<ViewKey> key_of_index(Relation view, const Bitmapset* allowed) {
     bool usable = form->indisunique && form->indisvalid &&
                   heap_attisnull(row, Anum_pg_index_indpred, nullptr);
     Bitmapset* columns = nullptr;
-    for (int place = 0; usable && place < form->indnkeyatts; ++place) {
-      const int column = form->indkey.values[place] - 1;
+    for (int position = 0; usable && position < form->indnkeyatts; ++position) {
+      const int column = form->indkey.values[position] - 1;
       usable = column >= 0 && bms_is_member(column, allowed);
       if (usable) columns = bms_add_member(columns, column);
     }

@@ -6,7 +6,7 @@ namespace live_views::subscribe {
 
 /// Columns in which no two rows of a view agree.
 struct ViewKey {
-  /// Their places, from 0. None for a view that has at most one row.
+  /// Their positions, from 0. None for a view that has at most one row.
   Bitmapset* columns;
   /// Those of them whose NULLs a unique index lets repeat. A row with such a NULL has no identity.
   Bitmapset* needed;

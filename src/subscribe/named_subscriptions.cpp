@@ -5,10 +5,10 @@
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
 #include "pg/sql_function.hpp"
-#include "read/settled.hpp"
+#include "read/view_wait.hpp"
 #include "subscribe/arguments.hpp"
-#include "subscribe/places.hpp"
 #include "subscribe/reader.hpp"
+#include "subscribe/subscription_table.hpp"
 
 namespace live_views::subscribe {
 namespace {
@@ -27,21 +27,21 @@ bool create_subscription(const char* name, Oid view, bool snapshot, bool if_not_
   PreventCommandIfReadOnly("live_views.create_subscription");
   check_name(name);
   read::require_readable_view(view);
-  if (!find_place(name)) {
-    if (list_length(all_places()) >= kMostSubscriptions) {
+  if (!find_subscription(name)) {
+    if (list_length(all_subscriptions()) >= kMostSubscriptions) {
       ereport(
           ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
           errmsg("a database cannot have more than %d named subscriptions", kMostSubscriptions));
     }
     const Cursor cursor = start_reading(view, nullptr);
     PopActiveSnapshot();
-    lock_place(name);
-    if (!find_place(name)) {
-      insert_place({name, cursor, GetUserId(), snapshot, {}});
+    lock_subscription(name);
+    if (!find_subscription(name)) {
+      insert_subscription({name, cursor, GetUserId(), snapshot, {}});
       return true;
     }
   }
-  if (if_not_exists && view_of(own_place(name).cursor.stream) == view) return false;
+  if (if_not_exists && view_of(own_subscription(name).cursor.stream) == view) return false;
   ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
           errmsg("subscription \"%s\" already exists", name),
           if_not_exists ? errdetail("It belongs to another view.") : 0);
@@ -49,26 +49,26 @@ bool create_subscription(const char* name, Oid view, bool snapshot, bool if_not_
 
 /// Finds a subscription and locks it, after its view: dropping that would remove it too. `check`
 /// raises for a caller who has no business holding those locks.
-std::optional<Place> find_locked(const char* name, void (*check)(const Place&)) {
+std::optional<Subscription> find_locked(const char* name, void (*check)(const Subscription&)) {
   for (std::optional<StreamId> locked;;) {
-    const std::optional<Place> place = find_place(name);
-    if (place) check(*place);
-    if (!place || place->cursor.stream == locked) return place;
-    locked = place->cursor.stream;
+    const std::optional<Subscription> subscription = find_subscription(name);
+    if (subscription) check(*subscription);
+    if (!subscription || subscription->cursor.stream == locked) return subscription;
+    locked = subscription->cursor.stream;
     if (is_local(*locked)) LockRelationOid(view_of(*locked), AccessShareLock);
-    lock_place(name);
+    lock_subscription(name);
   }
 }
 
 void acknowledge(const char* name, const Cursor& cursor) {
   PreventCommandIfReadOnly("live_views.acknowledge");
-  const std::optional<Place> found = find_locked(name, check_is_own);
+  const std::optional<Subscription> found = find_locked(name, check_is_own);
   if (!found) raise_no_subscription(name);
-  Place place = *found;
-  const Oid view = view_of(place.cursor.stream);
+  Subscription subscription = *found;
+  const Oid view = view_of(subscription.cursor.stream);
   read::require_readable_view(view);
   Loss loss = check_identity(cursor, view);
-  if (loss == Loss::none && cursor.step >= place.cursor.step) {
+  if (loss == Loss::none && cursor.step >= subscription.cursor.step) {
     PushActiveSnapshot(GetLatestSnapshot());
     const ChangeLog log = ChangeLog::for_reading();
     loss = log.check(cursor, view, GetUserId());
@@ -76,32 +76,34 @@ void acknowledge(const char* name, const Cursor& cursor) {
     PopActiveSnapshot();
   }
   if (loss != Loss::none) raise_loss(loss, nullptr);
-  if (cursor.step < place.cursor.step) return;
-  if (cursor.step == place.cursor.step && !place.snapshot_due) return;
-  delete_place(place);
-  place.cursor = cursor;
-  place.snapshot_due = false;
-  insert_place(place);
+  if (cursor.step < subscription.cursor.step) return;
+  if (cursor.step == subscription.cursor.step && !subscription.snapshot_due) return;
+  delete_subscription(subscription);
+  subscription.cursor = cursor;
+  subscription.snapshot_due = false;
+  insert_subscription(subscription);
 }
 
 /// The owners of the view and the database may, as it is their disk that it fills.
-void check_may_drop(const Place& place) {
-  if (has_privs_of_role(GetUserId(), place.owner) || pg::owns_database(MyDatabaseId)) return;
-  const Oid view = view_of(place.cursor.stream);
-  if (is_local(place.cursor.stream) && get_rel_name(view) != nullptr && pg::owns_relation(view))
+void check_may_drop(const Subscription& subscription) {
+  if (has_privs_of_role(GetUserId(), subscription.owner) || pg::owns_database(MyDatabaseId)) return;
+  const Oid view = view_of(subscription.cursor.stream);
+  if (is_local(subscription.cursor.stream) && get_rel_name(view) != nullptr &&
+      pg::owns_relation(view))
     return;
-  raise_not_owner(place.name);
+  raise_not_owner(subscription.name);
 }
 
 bool drop_subscription(const char* name, bool if_exists) {
   PreventCommandIfReadOnly("live_views.drop_subscription");
-  const std::optional<Place> place = find_locked(name, check_may_drop);
-  if (!place && !if_exists) raise_no_subscription(name);
-  if (place) delete_place(*place);
-  return place.has_value();
+  const std::optional<Subscription> subscription = find_locked(name, check_may_drop);
+  if (!subscription && !if_exists) raise_no_subscription(name);
+  if (subscription) delete_subscription(*subscription);
+  return subscription.has_value();
 }
 
-void describe_place(const Place& place, const ChangeLog& log, ReturnSetInfo& result) {
+void describe_subscription(const Subscription& subscription, const ChangeLog& log,
+                           ReturnSetInfo& result) {
   enum Column { kName, kView, kOwner, kCursor, kState, kPending, kLag, kError, kColumns };
   std::array<Datum, kColumns> values{};
   std::array<bool, kColumns> nulls{};
@@ -110,18 +112,18 @@ void describe_place(const Place& place, const ChangeLog& log, ReturnSetInfo& res
     values[column] = value;
     nulls[column] = false;
   };
-  const auto [stream, step, shape] = place.cursor;
+  const auto [stream, step, shape] = subscription.cursor;
   const Oid view = view_of(stream);
-  const Loss loss = log.check(place.cursor, view, place.owner);
+  const Loss loss = log.check(subscription.cursor, view, subscription.owner);
 
-  set(kName, CStringGetTextDatum(place.name));
-  set(kCursor, CStringGetTextDatum(format_cursor(place.cursor)));
-  set(kState, CStringGetTextDatum(loss != Loss::none   ? "lost"
-                                  : place.snapshot_due ? "new"
-                                                       : "active"));
+  set(kName, CStringGetTextDatum(subscription.name));
+  set(kCursor, CStringGetTextDatum(format_cursor(subscription.cursor)));
+  set(kState, CStringGetTextDatum(loss != Loss::none          ? "lost"
+                                  : subscription.snapshot_due ? "new"
+                                                              : "active"));
   if (is_local(stream)) {
     set(kView, ObjectIdGetDatum(view));
-    set(kOwner, ObjectIdGetDatum(place.owner));
+    set(kOwner, ObjectIdGetDatum(subscription.owner));
   }
   if (loss != Loss::none) {
     set(kError, CStringGetTextDatum(describe(loss)));
@@ -137,10 +139,11 @@ void describe_place(const Place& place, const ChangeLog& log, ReturnSetInfo& res
 }
 
 void list_subscriptions(ReturnSetInfo& result) {
-  const List* places = all_places();
+  const List* subscriptions = all_subscriptions();
   PushActiveSnapshot(GetLatestSnapshot());
   const ChangeLog log = ChangeLog::for_reading();
-  for (const auto* place : pg::Each<Place>(places)) describe_place(*place, log, result);
+  for (const auto* subscription : pg::Each<Subscription>(subscriptions))
+    describe_subscription(*subscription, log, result);
   log.close();
   PopActiveSnapshot();
 }

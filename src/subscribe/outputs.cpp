@@ -34,10 +34,10 @@ void Output::put(std::initializer_list<NullableDatum> columns) {
   constexpr std::size_t kMostColumns = 5;
   std::array<Datum, kMostColumns> values{PointerGetDatum(cursor_)};
   std::array<bool, kMostColumns> nulls{};
-  std::size_t place = 1;
+  std::size_t position = 1;
   for (const NullableDatum column : columns) {
-    values[place] = column.value;
-    nulls[place++] = column.isnull;
+    values[position] = column.value;
+    nulls[position++] = column.isnull;
   }
   tuplestore_putvalues(result_.setResult, result_.setDesc, values.data(), nulls.data());
   ++rows_;

@@ -5,7 +5,7 @@
 
 #include "catalog/live_view.hpp"
 #include "subscribe/channel.hpp"
-#include "subscribe/chore.hpp"
+#include "subscribe/periodic_task.hpp"
 #include "subscribe/upkeep.hpp"
 
 namespace live_views::subscribe {
@@ -41,10 +41,10 @@ struct Publisher::State {
 
   /// Not yet announced, as shared memory also has it.
   std::map<Oid, Counts> unannounced;
-  Chore announcing{"announce changes to live views"};
+  PeriodicTask announcing{"announce changes to live views"};
 
   Upkeep upkeep;
-  Chore tidying{"trim the log of changes to live views"};
+  PeriodicTask tidying{"trim the log of changes to live views"};
   uint64 start_requests_seen = 0;
 
   /// Returns whether the view has a log.

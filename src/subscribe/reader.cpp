@@ -4,10 +4,10 @@
 
 #include "catalog/saved_settings.hpp"
 #include "eval/heap_reader.hpp"
-#include "read/settled.hpp"
+#include "read/view_wait.hpp"
 #include "shared/options.hpp"
 #include "shared/requirements.hpp"
-#include "subscribe/audience.hpp"
+#include "subscribe/grantees.hpp"
 #include "subscribe/refusal.hpp"
 #include "subscribe/waiting.hpp"
 
@@ -53,7 +53,7 @@ void await_earlier_commits(Oid view) {
   if (shared::options.max_staleness != 0 || keeps_worker_out(view)) return;
   if (RecoveryInProgress()) {
     read::require_readable_view(view);
-    return read::raise_if_halted(view);
+    return read::raise_if_not_maintained(view);
   }
   read::wait_until_stored(
       view, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), shared::options.max_read_wait));
@@ -106,7 +106,7 @@ Cursor start_reading(Oid view, EState* statement) {
     const ChangeLog log = ChangeLog::for_reading();
     const std::optional<LogPart> last = log.last(stream);
     log.close();
-    if (last && admits(last->audience, GetUserId(), last->step) &&
+    if (last && admits(last->grantees, GetUserId(), last->step) &&
         (stays || keeps_worker_out(view))) {
       make_durable(view, last->step);
       return {stream, last->step, shape_of(view)};
@@ -243,7 +243,7 @@ void Reader::return_rows_at(const Cursor& cursor) {
     });
     log.close();
   });
-  heap.scan(0, MaxBlockNumber, [&](engine::Row row, ItemPointerData /*place*/) {
+  heap.scan(0, MaxBlockNumber, [&](engine::Row row, ItemPointerData /*tid*/) {
     if (!difference.is_unused() && arrived[row.hash() % kArrivalBits]) {
       difference.add(row, 1);
     } else {

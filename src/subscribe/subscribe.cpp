@@ -1,10 +1,10 @@
 // live_views.subscribe, subscribe_rows and subscribe_by_key.
 
 #include "pg/sql_function.hpp"
-#include "read/settled.hpp"
+#include "read/view_wait.hpp"
 #include "subscribe/arguments.hpp"
-#include "subscribe/places.hpp"
 #include "subscribe/reader.hpp"
+#include "subscribe/subscription_table.hpp"
 
 namespace live_views::subscribe {
 namespace {
@@ -19,15 +19,15 @@ TimestampTz deadline_after(Datum wait) {
 }
 
 void start_from_subscription(Request& request, const char* name) {
-  const Place place = own_place(name);
-  if (view_of(place.cursor.stream) != request.view) {
+  const Subscription subscription = own_subscription(name);
+  if (view_of(subscription.cursor.stream) != request.view) {
     ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
             errmsg("subscription \"%s\" belongs to another view", name));
   }
   if (request.after) return;
-  request.after = place.cursor;
+  request.after = subscription.cursor;
   request.subscription = name;
-  request.snapshot = place.snapshot_due;
+  request.snapshot = subscription.snapshot_due;
 }
 
 /// All forms have the same arguments from `after`, which is at `first`, onwards.

@@ -4,8 +4,8 @@
 #include "pg/list.hpp"
 #include "shared/state.hpp"
 #include "subscribe/options.hpp"
-#include "subscribe/places.hpp"
 #include "subscribe/streams.hpp"
+#include "subscribe/subscription_table.hpp"
 
 namespace live_views::subscribe {
 namespace {
@@ -22,10 +22,10 @@ TimestampTz retention_start(TimestampTz now) {
 }
 
 /// The earliest step after which a named subscription can still go on.
-std::optional<Step> earliest_place(const List* places, const LogPart& oldest) {
+std::optional<Step> earliest_acknowledged(const List* subscriptions, const LogPart& oldest) {
   std::optional<Step> earliest;
-  for (const auto* place : pg::Each<Place>(places)) {
-    const auto [stream, step, shape] = place->cursor;
+  for (const auto* subscription : pg::Each<Subscription>(subscriptions)) {
+    const auto [stream, step, shape] = subscription->cursor;
     if (stream != oldest.stream) continue;
     if (step < (oldest.part == 0 ? oldest.previous_step : oldest.step)) continue;
     earliest = std::min(step, earliest.value_or(step));
@@ -46,14 +46,14 @@ long Upkeep::run() {
   const ChangeLog log = ChangeLog::for_writing();
   start_wanted_logs(log);
   if (now_ >= next_search_) find_unknown_logs(log);
-  const List* places = trimmed_.empty() ? NIL : all_places();
+  const List* subscriptions = trimmed_.empty() ? NIL : all_subscriptions();
   for (const auto& [stream, trimmed] : trimmed_) {
     const Oid view = is_local(stream) ? view_of(stream) : InvalidOid;
     if (!shared::is_own_view(view)) continue;
     run_again_within(kPauseWithLogs);
     trimmed_now_[stream] = trimmed;
     if (!OidIsValid(view) || ConditionalLockRelationOid(view, RowExclusiveLock)) {
-      trim(log, stream, places);
+      trim(log, stream, subscriptions);
     }
   }
   log.close();
@@ -80,12 +80,12 @@ void Upkeep::start_wanted_logs(const ChangeLog& log) {
 /// Those of an earlier worker, of a user's transaction, or of the database that this one copies.
 void Upkeep::find_unknown_logs(const ChangeLog& log) {
   for (auto stream = log.stream_before({}); stream; stream = log.stream_before(stream)) {
-    if (*stream != read::kStreamOfHalts) note_logged(*stream);
+    if (*stream != read::kStreamOfNotices) note_logged(*stream);
   }
   next_search_ = TimestampTzPlusMilliseconds(now_, kPauseBetweenSearches);
 }
 
-void Upkeep::trim(const ChangeLog& log, StreamId stream, const List* places) {
+void Upkeep::trim(const ChangeLog& log, StreamId stream, const List* subscriptions) {
   Step& trimmed = trimmed_now_[stream];
   std::optional<LogPart> oldest = log.first_after(stream, trimmed);
   // The log was started anew, by a clock that has been set back.
@@ -96,7 +96,7 @@ void Upkeep::trim(const ChangeLog& log, StreamId stream, const List* places) {
     return;
   }
 
-  const std::optional<Step> place = earliest_place(places, *oldest);
+  const std::optional<Step> subscription = earliest_acknowledged(subscriptions, *oldest);
   const TimestampTz horizon = retention_start(now_);
   // The time for which the server was down is not held against a subscriber.
   bool has_aged = false;
@@ -104,10 +104,10 @@ void Upkeep::trim(const ChangeLog& log, StreamId stream, const List* places) {
   if (is_local(stream) && catalog::is_live_view(view_of(stream))) {
     ending = with_stream(view_of(stream), [&](Stream& shared) {
       has_aged = shared.known_since < horizon;
-      return shared.ending = !place && shared.last_read < horizon;
+      return shared.ending = !subscription && shared.last_read < horizon;
     });
   }
-  const Step unneeded = has_aged ? std::min(horizon, place.value_or(horizon)) : 0;
+  const Step unneeded = has_aged ? std::min(horizon, subscription.value_or(horizon)) : 0;
   const int64 first_kept_byte = last->bytes_after - int64{options.max_log_size_kb} * 1024;
 
   int removed = 0;

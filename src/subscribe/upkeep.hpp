@@ -21,7 +21,7 @@ class Upkeep {
  private:
   void start_wanted_logs(const ChangeLog& log);
   void find_unknown_logs(const ChangeLog& log);
-  void trim(const ChangeLog& log, StreamId stream, const List* places);
+  void trim(const ChangeLog& log, StreamId stream, const List* subscriptions);
   void forget_idle_streams() const;
   void run_again_within(long milliseconds) { pause_ = std::min(pause_, milliseconds); }
 

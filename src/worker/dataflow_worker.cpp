@@ -3,10 +3,10 @@
 #include "catalog/live_view.hpp"
 #include "pg/background_worker.hpp"
 #include "read/executor_hooks.hpp"
+#include "shared/clean_marks.hpp"
 #include "shared/options.hpp"
 #include "shared/own_writes.hpp"
 #include "shared/requirements.hpp"
-#include "shared/vouchers.hpp"
 #include "worker/explain.hpp"
 #include "worker/step/locks.hpp"
 #include "worker/stepper.hpp"
@@ -59,7 +59,7 @@ class Pacer {
 
   void wait_for_work(TimestampTz due, TimestampTz end_of_pause) {
     for (;;) {
-      const long publisher_wait = do_chores();
+      const long publisher_wait = run_periodic_tasks();
       answer_explain_request(lane_, stepper_.views());
       if (lane_.step_wanted || lane_.has_moves) return pg::call(pg::handle_signals);
 
@@ -80,7 +80,7 @@ class Pacer {
   }
 
   /// Returns the milliseconds until the next ones.
-  long do_chores() {
+  long run_periodic_tasks() {
     pg::call([] { pgstat_report_stat(false); });  // Autovacuum learns of dead rows from these.
     const ShortLockWaits short_waits;
     return stepper_.publisher().between_steps();
@@ -112,7 +112,7 @@ void withdraw(int /*code*/, Datum /*argument*/) {
   const bool is_over = database.first_lane().latch == nullptr;
   shared::for_each_view(database.oid, [&](shared::View& view) {
     if (database.lanes[view.lane].latch != nullptr) return;
-    if (view.lane == lane.number) shared::leave_voucher(view, lane);
+    if (view.lane == lane.number) shared::leave_clean_mark(view, lane);
     view.start_anew();
     if (is_over) shared::remove_view(view);
   });
@@ -161,7 +161,7 @@ bool can_start(shared::Lane& lane) {
   CommitTransactionCommand();
   if (!lane.is_first()) return true;
   lane.has_views = has_views;
-  if (failure) halt_all_views(failure);
+  if (failure) store_notices_for_all_views(failure);
   shared::report_failure(*lane.database, failure);
   return has_views && !failure;
 }

@@ -26,7 +26,7 @@ class Description {
       : reply_(reply), stored_(stored), users_(views.count_users()) {}
 
   /// Inputs come first. Returns the operator's id.
-  std::size_t add(const engine::Operator& node) {
+  std::size_t add(const engine::Operator& node, bool is_result = false) {
     if (const auto known = ids_.find(&node); known != ids_.end()) return known->second;
     std::string inputs;
     const auto add_input = [&](const engine::Operator& input) {
@@ -38,7 +38,6 @@ class Description {
     const std::size_t id = ids_.size() + 1;
     ids_.emplace(&node, id);
     const engine::Operator::Statistics& statistics = node.statistics();
-    const bool is_result = dynamic_cast<const Result*>(&node) != nullptr;
     const auto& flow = is_result ? node.inputs().front()->statistics() : statistics;
     append(reply_, {std::to_string(id), '{' + inputs + '}', node.name(),
                     is_result ? stored_.note() : node.label().detail, node.cost(),
@@ -60,7 +59,8 @@ void describe(shared::ExplainReply& reply, const Views& views) {
   const View* view = views.find(reply.view);
   if (view == nullptr) return;
   if (const Operators* operators = view->operators()) {
-    Description(reply, views, *operators->stored).add(*operators->dataflow.operators().back());
+    Description(reply, views, *operators->stored)
+        .add(*operators->dataflow.operators().back(), true);
   } else if (const auto* recomputing = view->as<Recomputing>()) {
     append(reply, {"1", "{}", "Recompute", recomputing->reason, "the whole query", "1"});
   }

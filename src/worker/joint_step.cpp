@@ -17,7 +17,7 @@ void JointStep::join(Snapshot snapshot, TimestampTz& clock, TimestampTz patience
   for (TimestampTz now = arrived_at; (joint_.arrived & lane_.bit()) != 0;) {
     const TimestampTz until = deadline(arrived_at, patience);
     if (is_blocked(now) || (now >= until && joint_.arrived == lane_.bit())) {
-      // While some are missing, the wish stands, and they call this lane when they arrive.
+      // While some are missing, the request stands, and they call this lane when they arrive.
       if (missing_lanes() == 0 && !is_blocked(now)) joint_.wanted &= ~lane_.bit();
       joint_.arrived &= ~lane_.bit();
     } else if (now >= until) {

@@ -13,18 +13,18 @@ const RowOrder& by_both_columns() {
 void expect_same(const SortedRows& rows, const Bag& model) {
   SortedRows::Reader reader(rows);
   RowBuilder builder;
-  SortedRows::Place place;
+  SortedRows::Rank rank;
   for (const auto& [tuple, weight] : model) {
     const Row row = pack(builder, tuple);
-    const Span span{place.position, place.position + weight};
+    const Span span{rank.position, rank.position + weight};
     ASSERT_EQ(rows.find(by_both_columns(), by_both_columns().key_of(row)), span);
-    ASSERT_EQ(rows.at_index(place.index).entry.key.row, row);
-    ASSERT_EQ(rows.at_position(span.end - 1).place.index, place.index);
+    ASSERT_EQ(rows.at_index(rank.index).entry.key.row, row);
+    ASSERT_EQ(rows.at_position(span.end - 1).rank.index, rank.index);
     ASSERT_EQ(reader.at(span.begin).key.row, row);
-    place = {span.end, place.index + 1};
+    rank = {span.end, rank.index + 1};
   }
-  EXPECT_EQ(rows.size(), place.position);
-  EXPECT_EQ(rows.end().index, place.index);
+  EXPECT_EQ(rows.size(), rank.position);
+  EXPECT_EQ(rows.end().index, rank.index);
 }
 
 TEST(SortedRows, MatchesAMapWhileGrowingAndShrinking) {

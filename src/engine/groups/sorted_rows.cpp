@@ -209,14 +209,14 @@ Weight SortedRows::add(std::int64_t number, Weight weight) {
   return add(by_prefix, {number, Row()}, weight);
 }
 
-SortedRows::Place SortedRows::totals(const Node& node) {
-  Place place;
+SortedRows::Rank SortedRows::totals(const Node& node) {
+  Rank rank;
   if (node.is_leaf) {
-    for (const Entry& entry : slots<Entry>(node)) pass(place, entry);
+    for (const Entry& entry : slots<Entry>(node)) pass(rank, entry);
   } else {
-    for (const Branch& branch : slots<Branch>(node)) pass(place, branch);
+    for (const Branch& branch : slots<Branch>(node)) pass(rank, branch);
   }
-  return place;
+  return rank;
 }
 
 void SortedRows::release(Node* node) noexcept {
@@ -246,7 +246,7 @@ const SortedRows::Entry& SortedRows::back() const {
   return slots<Entry>(*node).back();
 }
 
-SortedRows::LeafAt SortedRows::descend(std::int64_t Place::*measure, std::int64_t target) const {
+SortedRows::LeafAt SortedRows::descend(std::int64_t Rank::*measure, std::int64_t target) const {
   if (root_ == nullptr || target < 0) throw std::out_of_range("no row at this position");
   LeafAt at{root_, {}};
   while (!at.leaf->is_leaf) {
@@ -260,22 +260,22 @@ SortedRows::LeafAt SortedRows::descend(std::int64_t Place::*measure, std::int64_
   return at;
 }
 
-SortedRows::Found SortedRows::locate(std::int64_t Place::*measure, std::int64_t target) const {
-  auto [leaf, place] = descend(measure, target);
+SortedRows::Found SortedRows::locate(std::int64_t Rank::*measure, std::int64_t target) const {
+  auto [leaf, rank] = descend(measure, target);
   for (const Entry& entry : slots<Entry>(*leaf)) {
-    const Place start = place;
-    pass(place, entry);
-    if (place.*measure > target) return {entry, start};
+    const Rank start = rank;
+    pass(rank, entry);
+    if (rank.*measure > target) return {entry, start};
   }
   throw std::out_of_range("no row at this position");
 }
 
 SortedRows::Found SortedRows::at_position(Weight position) const {
-  return locate(&Place::position, position);
+  return locate(&Rank::position, position);
 }
 
 SortedRows::Found SortedRows::at_index(std::int64_t index) const {
-  return locate(&Place::index, index);
+  return locate(&Rank::index, index);
 }
 
 Span SortedRows::find(const RowOrder& order, SortedKey key) const {
@@ -292,7 +292,7 @@ Span SortedRows::peers(const RowOrder& order, SortedKey key) const {
 
 void SortedRows::Reader::seek(Weight position) {
   if (position < leaf_.begin || position >= leaf_.end) {
-    const auto [leaf, start] = rows_->descend(&Place::position, position);
+    const auto [leaf, start] = rows_->descend(&Rank::position, position);
     leaf_ = {start.position, start.position + totals(*leaf).position};
     if (position >= leaf_.end) throw std::out_of_range("no row at this position");
     entry_ = slots<Entry>(*leaf).data();

@@ -67,13 +67,13 @@ class SortedRows {
     Weight weight;
   };
   /// What comes before some point.
-  struct Place {
+  struct Rank {
     Weight position = 0;
     std::int64_t index = 0;
   };
   struct Found {
     Entry entry;
-    Place place;
+    Rank rank;
   };
   class Reader;
 
@@ -93,17 +93,17 @@ class SortedRows {
   Weight add(std::int64_t number, Weight weight);
 
   bool empty() const { return root_ == nullptr; }
-  /// The place after the last entry.
-  Place end() const { return root_ == nullptr ? Place() : totals(*root_); }
+  /// The rank after the last entry.
+  Rank end() const { return root_ == nullptr ? Rank() : totals(*root_); }
   Weight size() const { return end().position; }
   const Entry& front() const;
   const Entry& back() const;
   Found at_position(Weight position) const;
   Found at_index(std::int64_t index) const;
 
-  /// The place of the first key for which `before` is false. It must be true of a prefix.
+  /// The rank of the first key for which `before` is false. It must be true of a prefix.
   template <class Before>
-  Place partition_point(Before before) const;
+  Rank partition_point(Before before) const;
   /// The positions of the entry with this key, which are none if there is no such entry.
   Span find(const RowOrder& order, SortedKey key) const;
   /// The positions of the entries that tie with this key.
@@ -125,12 +125,12 @@ class SortedRows {
   struct Branch {
     /// Borrowed from the first entry below.
     SortedKey key;
-    Place totals;
+    Rank totals;
     Node* child;
   };
   struct LeafAt {
     const Node* leaf;
-    Place start;
+    Rank start;
   };
   class Update;
 
@@ -138,19 +138,19 @@ class SortedRows {
   static std::span<Slot> slots(const Node& node) {
     return {reinterpret_cast<Slot*>(const_cast<Node*>(&node) + 1), node.size};
   }
-  static void pass(Place& place, const Entry& entry) {
-    place.position += entry.weight;
-    ++place.index;
+  static void pass(Rank& rank, const Entry& entry) {
+    rank.position += entry.weight;
+    ++rank.index;
   }
-  static void pass(Place& place, const Branch& branch) {
-    place.position += branch.totals.position;
-    place.index += branch.totals.index;
+  static void pass(Rank& rank, const Branch& branch) {
+    rank.position += branch.totals.position;
+    rank.index += branch.totals.index;
   }
-  static Place totals(const Node& node);
+  static Rank totals(const Node& node);
   static void release(Node* node) noexcept;
   static void destroy(Node* node) noexcept;
-  LeafAt descend(std::int64_t Place::*measure, std::int64_t target) const;
-  Found locate(std::int64_t Place::*measure, std::int64_t target) const;
+  LeafAt descend(std::int64_t Rank::*measure, std::int64_t target) const;
+  Found locate(std::int64_t Rank::*measure, std::int64_t target) const;
 
   template <class Visit>
   static void visit_node(const Node& node, Visit& visit) {
@@ -206,21 +206,21 @@ class SortedRows::Reader {
 };
 
 template <class Before>
-SortedRows::Place SortedRows::partition_point(Before before) const {
-  Place place;
-  if (root_ == nullptr) return place;
+SortedRows::Rank SortedRows::partition_point(Before before) const {
+  Rank rank;
+  if (root_ == nullptr) return rank;
   const auto slot_before = [&](const auto& slot) { return before(slot.key); };
   const Node* node = root_;
   while (!node->is_leaf) {
     const std::span<Branch> branches = slots<Branch>(*node);
     const auto last = std::partition_point(branches.begin() + 1, branches.end(), slot_before) - 1;
-    std::for_each(branches.begin(), last, [&](const Branch& branch) { pass(place, branch); });
+    std::for_each(branches.begin(), last, [&](const Branch& branch) { pass(rank, branch); });
     node = last->child;
   }
   const std::span<Entry> entries = slots<Entry>(*node);
   std::for_each(entries.begin(), std::ranges::partition_point(entries, slot_before),
-                [&](const Entry& entry) { pass(place, entry); });
-  return place;
+                [&](const Entry& entry) { pass(rank, entry); });
+  return rank;
 }
 
 }  // namespace live_views::engine

@@ -37,6 +37,7 @@ class MemoryArrangement : public Arrangement {
  public:
   MemoryArrangement(OperatorPtr input, const IndexSpec& spec)
       : Arrangement(std::move(input), spec), index_(make_index(spec)) {}
+  Role role() const override { return Role::arrangement; }
 
   std::string name() const override {
     return spec().bounds.empty() ? "Hash Arrangement" : "Ordered Arrangement";
@@ -72,6 +73,7 @@ class PassingArrangement final : public Arrangement {
       : Arrangement(std::move(input), std::move(spec)) {}
 
   std::string name() const override { return "Pass"; }
+  Role role() const override { return Role::lookup; }
   std::string cost() const override { return "constant"; }
 
   void find(Row row, const Probe& probe, Matches& matches) override;

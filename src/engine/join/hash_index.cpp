@@ -8,12 +8,12 @@ struct NoLinks {};
 using PlainNode = RowNode<NoLinks>;
 
 /// The rows of a key that has many, each found by its own hash.
-class Crowd : public Metered {
+class RowSet : public Metered {
  public:
-  Crowd() = default;
-  Crowd(const Crowd&) = delete;
-  Crowd& operator=(const Crowd&) = delete;
-  ~Crowd() {
+  RowSet() = default;
+  RowSet(const RowSet&) = delete;
+  RowSet& operator=(const RowSet&) = delete;
+  ~RowSet() {
     for (const Member& member : members_) PlainNode::destroy(member.node);
   }
 
@@ -72,7 +72,7 @@ class Crowd : public Metered {
     bool operator()(HashOnly key, Member member) const { return key.hash == member.hash; }
     bool operator()(Member left, Member right) const { return left.node == right.node; }
 
-    /// Rows often come in the order of another crowd. Were that also this one's, arrivals would
+    /// Rows often come in the order of another set. Were that also this one's, arrivals would
     /// cluster, and each departure would search the emptied front for `any_`.
     std::size_t salt = next_salt += 0x9e3779b97f4a7c15;
     static inline std::size_t next_salt = 0;
@@ -83,22 +83,22 @@ class Crowd : public Metered {
 };
 
 /// The rows of a key. A few lie one after another in a block of just their size, which is searched.
-/// Once there are more, they are a `Crowd`.
+/// Once there are more, they are a `RowSet`.
 struct Bucket {
   mutable void* node;
   std::uint32_t hash;
-  /// The size of the block, and zero for a crowd.
+  /// The size of the block, and zero for a set.
   mutable std::uint32_t words;
 
-  Crowd* crowd() const { return words == 0 ? static_cast<Crowd*>(node) : nullptr; }
+  RowSet* row_set() const { return words == 0 ? static_cast<RowSet*>(node) : nullptr; }
   Word* block() const { return static_cast<Word*>(node); }
   PlainNode& at(std::size_t offset) const {
     return *reinterpret_cast<PlainNode*>(block() + offset);
   }
-  Row row() const { return words == 0 ? crowd()->any_row() : at(0).row(); }
+  Row row() const { return words == 0 ? row_set()->any_row() : at(0).row(); }
 
   void release() const {
-    if (words == 0) return delete crowd();
+    if (words == 0) return delete row_set();
     Allocator<Word>().deallocate(block(), words);
   }
   void replace(void* other, std::size_t other_words) const {
@@ -121,7 +121,7 @@ struct Bucket {
   }
 };
 
-/// State: a row, its weight, and 16 bytes for each key. In a crowd, 12 more for each row.
+/// State: a row, its weight, and 16 bytes for each key. In a set, 12 more for each row.
 class HashIndex final : public RowIndex {
  public:
   explicit HashIndex(IndexSpec spec) : spec_(std::move(spec)), key_(spec_.key_columns()) {}
@@ -144,7 +144,7 @@ class HashIndex final : public RowIndex {
   Weight weight_of(Row row) const override {
     const auto bucket = buckets_.find(KeyView(row, key_));
     if (bucket == buckets_.end()) return 0;
-    if (const Crowd* crowd = bucket->crowd()) return crowd->weight_of(row);
+    if (const RowSet* set = bucket->row_set()) return set->weight_of(row);
     const std::size_t offset = bucket->search(row).offset;
     return offset == bucket->words ? 0 : bucket->at(offset).weight;
   }
@@ -154,7 +154,7 @@ class HashIndex final : public RowIndex {
   void find(Row row, const Probe& probe, Matches& matches) const override {
     const auto bucket = buckets_.find(KeyView(row, probe.key));
     if (bucket == buckets_.end()) return;
-    if (const Crowd* crowd = bucket->crowd()) return crowd->list(matches);
+    if (const RowSet* set = bucket->row_set()) return set->list(matches);
     for (std::size_t offset = 0; offset < bucket->words; offset += bucket->at(offset).words()) {
       matches.push_back({bucket->at(offset).row(), bucket->at(offset).weight});
     }
@@ -169,7 +169,7 @@ class HashIndex final : public RowIndex {
       }
       __builtin_prefetch(bucket.block() + last);
     });
-    if (has_large_crowd_ && key == key_) prefetch_members(rows);
+    if (has_large_set_ && key == key_) prefetch_members(rows);
   }
 
  private:
@@ -180,14 +180,14 @@ class HashIndex final : public RowIndex {
 
   /// For rows that may be about to leave.
   void prefetch_members(std::span<const Row> rows) const {
-    std::array<std::pair<const Crowd*, HashOnly>, kRowsPrepared> members{};
+    std::array<std::pair<const RowSet*, HashOnly>, kRowsPrepared> members{};
     std::size_t count = 0;
     for (const Row row : rows) {
       const auto bucket = buckets_.find(HashOnly{KeyView(row, key_).hash});
-      if (bucket == buckets_.end() || bucket->crowd() == nullptr) continue;
-      members[count++] = {bucket->crowd(), {static_cast<std::uint32_t>(row.hash())}};
+      if (bucket == buckets_.end() || bucket->row_set() == nullptr) continue;
+      members[count++] = {bucket->row_set(), {static_cast<std::uint32_t>(row.hash())}};
     }
-    for (const auto& [crowd, hash] : std::span(members).first(count)) crowd->prefetch(hash);
+    for (const auto& [set, hash] : std::span(members).first(count)) set->prefetch(hash);
   }
 
   void add_bucket(const KeyView& key, Weight weight) {
@@ -199,10 +199,10 @@ class HashIndex final : public RowIndex {
 
   /// Returns false if the bucket has lost its last row.
   bool add_to(const Bucket& bucket, Row row, Weight weight) {
-    if (Crowd* crowd = bucket.crowd()) {
-      crowd->add(row, weight);
-      has_large_crowd_ = has_large_crowd_ || (weight < 0 && crowd->size() > kCachedMembers);
-      return !crowd->empty();
+    if (RowSet* set = bucket.row_set()) {
+      set->add(row, weight);
+      has_large_set_ = has_large_set_ || (weight < 0 && set->size() > kCachedMembers);
+      return !set->empty();
     }
     const auto [offset, rows_before] = bucket.search(row);
     const std::size_t size = PlainNode::words(row);
@@ -218,20 +218,20 @@ class HashIndex final : public RowIndex {
       PlainNode::place(std::copy_n(bucket.block(), offset, larger), row, weight);
       bucket.replace(larger, offset + size);
     } else {
-      auto crowd = std::make_unique<Crowd>();
+      auto set = std::make_unique<RowSet>();
       for (std::size_t next = 0; next < offset; next += bucket.at(next).words()) {
-        crowd->add(bucket.at(next).row(), bucket.at(next).weight);
+        set->add(bucket.at(next).row(), bucket.at(next).weight);
       }
-      crowd->add(row, weight);
-      bucket.replace(crowd.release(), 0);
+      set->add(row, weight);
+      bucket.replace(set.release(), 0);
     }
     return true;
   }
 
   IndexSpec spec_;
   Columns key_;
-  /// A row has left a crowd that is too large for the processor's cache.
-  bool has_large_crowd_ = false;
+  /// A row has left a set that is too large for the processor's cache.
+  bool has_large_set_ = false;
   KeyTable<Bucket> buckets_{0, {&key_}, {&key_}};
 };
 

@@ -19,6 +19,7 @@ class Join final : public Operator {
        Columns right_columns, std::unique_ptr<Condition> condition);
 
   std::string name() const override;
+  Role role() const override { return Role::join; }
   std::string cost() const override { return "its matches"; }
 
  private:

@@ -50,14 +50,14 @@ Span PartitionView::peers(Weight position) {
 
 std::int64_t PartitionView::group_number(Weight position) {
   peers(position);
-  if (!group_number_) group_number_ = partition_.peer_groups.at_position(position).place.index;
+  if (!group_number_) group_number_ = partition_.peer_groups.at_position(position).rank.index;
   return *group_number_;
 }
 
 Weight PartitionView::group_start(std::int64_t number) const {
   if (number <= 0) return 0;
   const SortedRows& groups = partition_.peer_groups;
-  return number >= groups.end().index ? size_ : groups.at_index(number).place.position;
+  return number >= groups.end().index ? size_ : groups.at_index(number).rank.position;
 }
 
 Span PartitionView::bounds(Weight position) {

@@ -1,4 +1,4 @@
-#include "eval/grouping_operators.hpp"
+#include "eval/operators/grouping.hpp"
 #include "eval/type_rules.hpp"
 #include "plan/lower/lowering.hpp"
 

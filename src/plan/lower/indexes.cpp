@@ -4,19 +4,21 @@
 
 #include "engine/union.hpp"
 #include "eval/type_rules.hpp"
-#include "plan/index_arrangement.hpp"
-#include "plan/indexed_extreme.hpp"
-#include "plan/leading_rows.hpp"
 #include "plan/lower/lowering.hpp"
+#include "plan/rewrite/failures.hpp"
+#include "scan/index_arrangement.hpp"
+#include "scan/indexed_extreme.hpp"
+#include "scan/leading_rows.hpp"
 
 namespace live_views::plan {
 namespace {
 
 /// Whether to use the index. If not, the source notes when to think again, and `detail` gets the
 /// command that makes the index if only that is lacking.
-bool decide(const TableRows& rows, const IndexNeed& need, double growth, std::string& detail) {
+bool decide(const scan::TableRows& rows, const scan::IndexNeed& need, double growth,
+            std::string& detail) {
   if (growth <= 1 && need.is_met()) return true;
-  rows.source->wishes.push_back(IndexWish::after(need, growth));
+  rows.source->index_candidates.push_back(scan::IndexCandidate::after(need, growth));
   const std::string command = growth <= 1 ? need.command() : "";
   const std::string advice = "; freed by " + command;
   if (!command.empty() && detail.find(advice) == std::string::npos) detail += advice;
@@ -26,15 +28,15 @@ bool decide(const TableRows& rows, const IndexNeed& need, double growth, std::st
 /// A search in the order of one column within each group, for an operator that keeps `kept` rows
 /// of each if it has the index. If not, it keeps all rows, or with `only_values` all values.
 struct OrderedSearch {
-  const TableRows& rows;
+  const scan::TableRows& rows;
   const Layout& layout;
   const Grouping& grouping;
   SortBy order;
   double kept;
   bool only_values;
 
-  std::optional<IndexNeed> need() const {
-    IndexNeed need{rows.source->relation()};
+  std::optional<scan::IndexNeed> need() const {
+    scan::IndexNeed need{rows.source->relation()};
     for (const auto& [column, equality, collation] : grouping) {
       const std::optional<AttrNumber> own = rows.table_column(layout.at(column));
       if (!own) return std::nullopt;
@@ -49,29 +51,30 @@ struct OrderedSearch {
   }
 
   /// Nothing if a search would pass over too many rows, as where a filter rejects most.
-  std::optional<double> growth(const IndexNeed& need) const {
+  std::optional<double> growth(const scan::IndexNeed& need) const {
     constexpr double kMostRowsForOne = 1000;
     constexpr double kGroupsAssumed = 200;
     constexpr double kLeastSaving = 4;
-    if (IndexProbe::was_given_up(need)) return std::nullopt;
-    if (rows.count * kMostRowsForOne < estimated_rows(need.table)) return std::nullopt;
+    if (scan::IndexProbe::was_given_up(need)) return std::nullopt;
+    if (rows.count * kMostRowsForOne < scan::estimated_rows(need.table)) return std::nullopt;
     double groups = 1;
-    for (const IndexNeed::Part& part : need.equal) {
-      groups *= estimated_values(need.table, part.column, kGroupsAssumed);
+    for (const scan::IndexNeed::Part& part : need.equal) {
+      groups *= scan::estimated_values(need.table, part.column, kGroupsAssumed);
     }
-    const double values = estimated_values(need.table, need.ordered.value().column, rows.count);
+    const double values =
+        scan::estimated_values(need.table, need.ordered.value().column, rows.count);
     const double copied = only_values ? std::min(rows.count, groups * values) : rows.count;
-    return std::max(growth_until_large(copied, only_values ? 0 : layout.width),
+    return std::max(scan::growth_until_large(copied, only_values ? 0 : layout.width),
                     kLeastSaving * kept * groups / std::max(copied, 1.0));
   }
 
-  std::optional<GroupProbe> probe(std::string& detail) const {
-    const std::optional<IndexNeed> needed = need();
+  std::optional<scan::GroupProbe> probe(std::string& detail) const {
+    const std::optional<scan::IndexNeed> needed = need();
     const std::optional<double> factor = needed ? growth(*needed) : std::nullopt;
     if (!factor || !decide(rows, *needed, *factor, detail)) return std::nullopt;
     std::string signature;
-    return GroupProbe(rows, *needed, lower_grouping(grouping, layout, signature),
-                      lower_order({order}, layout, signature).front());
+    return scan::GroupProbe(rows, *needed, lower_grouping(grouping, layout, signature),
+                            lower_order({order}, layout, signature).front());
   }
 };
 
@@ -94,8 +97,8 @@ std::optional<SortBy> extreme_order(const op::Call& call) {
 
 }  // namespace
 
-std::optional<TableRows> Lowering::table_rows(const Relation& node, std::size_t index,
-                                              bool stored) {
+std::optional<scan::TableRows> Lowering::table_rows(const Relation& node, std::size_t index,
+                                                    bool stored) {
   const RelationPtr& input = node.inputs[index];
   const Relation* base = input.get();
   while (base->as<op::Filter>() != nullptr || base->as<op::Extend>() != nullptr) {
@@ -112,9 +115,12 @@ std::optional<TableRows> Lowering::table_rows(const Relation& node, std::size_t 
     stream = found->second;
     if (!stored) kept = demand(*input).wanted;
   }
-  TableRows rows{std::dynamic_pointer_cast<TableSource>(stream.source), stream.pending,
-                 engine::Columns(stream.layout.width), table->rows};
-  if (rows.source == nullptr) return std::nullopt;
+  const auto source = std::ranges::find(parts_.tables, stream.source.get(),
+                                        [](const auto& each) { return each.get(); });
+  if (source == parts_.tables.end()) return std::nullopt;
+  scan::TableRows rows{
+      *source, stream.pending, engine::Columns(stream.layout.width), table->rows,
+      !std::ranges::all_of(stream.pending, cannot_fail, &eval::Instruction::expression)};
   std::iota(rows.columns.begin(), rows.columns.end(), 0);
   if (stored || !stream.pending.empty()) rows.columns = Layout().take(stream.layout, kept);
   return rows;
@@ -123,26 +129,26 @@ std::optional<TableRows> Lowering::table_rows(const Relation& node, std::size_t 
 engine::OperatorPtr Lowering::arrange_table(const Relation& node, const Stream& side, bool is_left,
                                             const engine::IndexSpec& spec, std::string& detail) {
   if (spec.key.empty() || !spec.bounds.empty()) return nullptr;
-  const std::optional<TableRows> rows = table_rows(node, is_left ? 0 : 1, true);
+  const std::optional<scan::TableRows> rows = table_rows(node, is_left ? 0 : 1, true);
   if (!rows) return nullptr;
-  IndexNeed need{rows->source->relation()};
+  scan::IndexNeed need{rows->source->relation()};
   for (const engine::KeyColumn& part : spec.key) {
     const std::optional<AttrNumber> column = rows->table_column(part.column);
     if (part.matches_null || !column) return nullptr;
     need.equal.push_back({*column});
   }
-  if (!decide(*rows, need, growth_until_large(rows->count, side.layout.width), detail)) {
+  if (!decide(*rows, need, scan::growth_until_large(rows->count, side.layout.width), detail)) {
     return nullptr;
   }
-  return std::make_shared<IndexArrangement>(side.source, spec, *rows, need);
+  return std::make_shared<scan::IndexArrangement>(side.source, spec, *rows, need);
 }
 
-engine::OperatorPtr Lowering::leading_rows(const Stream& input, GroupProbe probe,
+engine::OperatorPtr Lowering::leading_rows(const Stream& input, scan::GroupProbe probe,
                                            engine::Weight wanted, const std::string& detail) {
   const engine::OperatorPtr start = probe.group().empty() ? one_row() : nullptr;
   return assembler_.add(
-      std::make_shared<LeadingRows>(input.source, start, std::move(probe), wanted), "", detail,
-      true);
+      std::make_shared<scan::LeadingRows>(input.source, start, std::move(probe), wanted), "",
+      detail, true);
 }
 
 engine::OperatorPtr Lowering::candidates_for_top(const Relation& node, const Stream& input,
@@ -152,7 +158,7 @@ engine::OperatorPtr Lowering::candidates_for_top(const Relation& node, const Str
   const std::int64_t limit = as_integer(top.limit).value_or(kMostRows);
   const std::int64_t offset =
       top.offset == nullptr ? 0 : as_integer(top.offset).value_or(kMostRows);
-  const std::optional<TableRows> rows = table_rows(node, 0, true);
+  const std::optional<scan::TableRows> rows = table_rows(node, 0, true);
   if (!rows || top.order.empty() || std::max(limit, offset) >= kMostRows) return input.source;
   const SortBy& first = top.order.front();
   if (!top.ties.empty()) {
@@ -171,12 +177,12 @@ engine::OperatorPtr Lowering::candidates_for_extremes(const Relation& node, cons
                                                       eval::AggregateSpec& spec,
                                                       std::string& detail) {
   const op::Aggregate& aggregate = *node.as<op::Aggregate>();
-  const std::optional<TableRows> rows = table_rows(node, 0, false);
+  const std::optional<scan::TableRows> rows = table_rows(node, 0, false);
   if (!rows) return input.source;
   struct Extreme {
     eval::AggregateCall& call;
     SortBy order;
-    GroupProbe probe;
+    scan::GroupProbe probe;
   };
   std::vector<Extreme> extremes;
   auto lowered = spec.calls.begin();
@@ -191,7 +197,8 @@ engine::OperatorPtr Lowering::candidates_for_extremes(const Relation& node, cons
   if (extremes.empty()) return input.source;
   if (!aggregate.key.empty() || extremes.size() < spec.calls.size()) {
     for (Extreme& extreme : extremes)
-      extreme.call.given = indexed_extreme(std::move(extreme.probe), ties_differ(extreme.order));
+      extreme.call.given =
+          scan::indexed_extreme(std::move(extreme.probe), ties_differ(extreme.order));
     detail += "; extremes from an index";
     return input.source;
   }

@@ -2,9 +2,8 @@
 
 #include "engine/join/join.hpp"
 #include "engine/join/match.hpp"
-#include "plan/algebra.hpp"
-#include "plan/index_arrangement.hpp"
 #include "plan/lower/lowering.hpp"
+#include "plan/relation/algebra.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -89,14 +88,14 @@ engine::ArrangementPtr Lowering::arrange(const Relation& node, const Stream& sid
   std::string detail = join_text(names);
   engine::OperatorPtr arrangement;
   const bool counts_partners = join.kind != JoinKind::inner && !only_counts_keys(join);
-  if (!counts_partners && is_constant(*node.inputs[is_left ? 1 : 0])) {
+  const bool passes = !counts_partners && is_constant(*node.inputs[is_left ? 1 : 0]);
+  if (passes) {
     arrangement = std::make_shared<engine::PassingArrangement>(side.source, spec);
   } else {
     arrangement = arrange_table(node, side, is_left, spec, detail);
   }
+  const bool evaluates = !join.bounds.empty() || (arrangement && !passes);
   if (!arrangement) arrangement = std::make_shared<engine::MemoryArrangement>(side.source, spec);
-  const bool evaluates =
-      !join.bounds.empty() || dynamic_cast<IndexArrangement*>(arrangement.get()) != nullptr;
   return std::static_pointer_cast<engine::Arrangement>(
       assembler_.add(arrangement, signature, detail, evaluates));
 }
@@ -128,7 +127,7 @@ Stream Lowering::build(const op::Join& join, const Relation& node) {
                                                      std::move(condition));
   }
   const auto calls_server = [](const engine::OperatorPtr& side) {
-    return dynamic_cast<engine::Arrangement*>(side.get()) != nullptr && side->label().context;
+    return side->is_arrangement() && side->label().context;
   };
   const bool evaluates =
       !join.conditions.empty() || std::ranges::any_of(joined->inputs(), calls_server);

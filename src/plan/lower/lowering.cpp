@@ -1,8 +1,9 @@
 #include "plan/lower/lowering.hpp"
 
+#include <set>
+
 #include "engine/union.hpp"
-#include "eval/expand.hpp"
-#include "plan/compile.hpp"
+#include "eval/operators/expand.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -79,9 +80,17 @@ Layout layout_of(const Columns& columns) {
   return layout;
 }
 
-engine::OperatorPtr Lowering::run(const RelationPtr& root, const Columns& columns) {
+scan::PlanParts Lowering::run(const RelationPtr& root, const Columns& columns) {
   find_demands(root, columns);
-  return assembler_.exact(lower(root), columns);
+  parts_.root = assembler_.exact(lower(root), columns);
+  // Some have given way to a twin, or to a plan that does without them.
+  const std::vector<engine::OperatorPtr> operators = engine::operators_under(parts_.root);
+  const std::set<engine::OperatorPtr> used(operators.begin(), operators.end());
+  const auto keep_used = [&](auto&... sources) {
+    (std::erase_if(sources, [&](const auto& source) { return !used.contains(source); }), ...);
+  };
+  keep_used(parts_.tables, parts_.foreign_tables, parts_.clocks, parts_.constants);
+  return std::move(parts_);
 }
 
 void Lowering::find_demands(const RelationPtr& root, const Columns& columns) {
@@ -140,7 +149,7 @@ Stream Lowering::input_of(const Relation& node, std::size_t index, bool stored) 
 }
 
 engine::OperatorPtr Lowering::one_row() {
-  const auto source = std::make_shared<engine::Source>();
+  const auto source = parts_.constants.emplace_back(std::make_shared<engine::Source>());
   source->pending().append(engine::Row(), 1);
   return assembler_.add(source, "one row", "one row", false);
 }
@@ -150,7 +159,8 @@ Stream Lowering::build(const op::Unit& /*unit*/, const Relation& /*node*/) {
 }
 
 Stream Lowering::build(const op::Clock& clock, const Relation& /*node*/) {
-  return {assembler_.add(std::make_shared<ClockSource>(), "now", "", false),
+  return {assembler_.add(parts_.clocks.emplace_back(std::make_shared<scan::ClockSource>()), "now",
+                         "", false),
           layout_of({clock.now})};
 }
 
@@ -171,14 +181,14 @@ Stream Lowering::build(const op::Table& table, const Relation& node) {
   }
   engine::OperatorPtr source;
   if (table.poll_conditions == nullptr) {
-    source = std::make_shared<TableSource>(relation, positions, prefixes);
+    source = parts_.tables.emplace_back(
+        std::make_shared<scan::TableSource>(relation, positions, prefixes));
+    parts_.tables.back()->partitions = table.partitions;
+    if (!table.partitions.empty()) signature += table.pruned_by;
   } else {
-    source = std::make_shared<ForeignSource>(relation, positions, table.poll_conditions);
+    source = parts_.foreign_tables.emplace_back(
+        std::make_shared<scan::ForeignSource>(relation, positions, table.poll_conditions));
     signature += table.poll_conditions;
-  }
-  if (!table.partitions.empty()) {
-    static_cast<TableSource&>(*source).partitions = table.partitions;
-    signature += table.pruned_by;
   }
   const std::string name = pg::call([&] { return get_rel_name(relation); });
   return {assembler_.add(source, signature, name, false), layout};

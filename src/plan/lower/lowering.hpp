@@ -6,10 +6,11 @@
 
 #include "engine/join/arrangement.hpp"
 #include "engine/recursion.hpp"
-#include "eval/grouping_operators.hpp"
-#include "plan/group_probe.hpp"
+#include "eval/operators/grouping.hpp"
 #include "plan/lower/names.hpp"
 #include "plan/lower/stream.hpp"
+#include "scan/group_probe.hpp"
+#include "scan/plan_parts.hpp"
 
 namespace live_views::plan {
 
@@ -17,7 +18,7 @@ class Lowering {
  public:
   explicit Lowering(std::shared_ptr<engine::Context> context) : assembler_(std::move(context)) {}
 
-  engine::OperatorPtr run(const RelationPtr& root, const Columns& columns);
+  scan::PlanParts run(const RelationPtr& root, const Columns& columns);
 
  private:
   struct Demand {
@@ -72,7 +73,7 @@ class Lowering {
 
   // indexes.cpp. Where a large table lacks the index, these add its command to `detail`.
   /// What `input_of` gives, if that comes straight from a table.
-  std::optional<TableRows> table_rows(const Relation& node, std::size_t index, bool stored);
+  std::optional<scan::TableRows> table_rows(const Relation& node, std::size_t index, bool stored);
   /// Null unless that side is to be looked up in its table.
   engine::OperatorPtr arrange_table(const Relation& node, const Stream& side, bool is_left,
                                     const engine::IndexSpec& spec, std::string& detail);
@@ -81,11 +82,12 @@ class Lowering {
                                          std::string& detail);
   engine::OperatorPtr candidates_for_extremes(const Relation& node, const Stream& input,
                                               eval::AggregateSpec& spec, std::string& detail);
-  engine::OperatorPtr leading_rows(const Stream& input, GroupProbe probe, engine::Weight wanted,
-                                   const std::string& detail);
+  engine::OperatorPtr leading_rows(const Stream& input, scan::GroupProbe probe,
+                                   engine::Weight wanted, const std::string& detail);
 
   Assembler assembler_;
   Names names_;
+  scan::PlanParts parts_;
   std::unordered_map<const Relation*, Demand> demands_;
   /// Innermost last.
   std::deque<Dataflow> dataflows_{1};

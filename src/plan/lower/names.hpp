@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "plan/relation.hpp"
+#include "plan/relation/relation.hpp"
 
 namespace live_views::plan {
 

@@ -2,8 +2,8 @@
 
 #include "engine/shared_operators.hpp"
 #include "engine/union.hpp"
-#include "eval/map.hpp"
 #include "eval/not_incremental.hpp"
+#include "eval/operators/map.hpp"
 
 namespace live_views::plan {
 

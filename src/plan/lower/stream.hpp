@@ -4,7 +4,7 @@
 
 #include "engine/operator.hpp"
 #include "eval/program.hpp"
-#include "plan/expression.hpp"
+#include "plan/relation/expression.hpp"
 
 namespace live_views::plan {
 

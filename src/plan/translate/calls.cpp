@@ -3,7 +3,7 @@
 #include <array>
 
 #include "eval/aggregates/method.hpp"
-#include "plan/algebra.hpp"
+#include "plan/relation/algebra.hpp"
 
 namespace live_views::plan {
 namespace {

@@ -2,7 +2,7 @@
 
 // Calls of aggregates that the query does not spell out.
 
-#include "plan/relation.hpp"
+#include "plan/relation/relation.hpp"
 
 namespace live_views::plan {
 

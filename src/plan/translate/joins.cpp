@@ -1,4 +1,4 @@
-#include "plan/lateral.hpp"
+#include "plan/rewrite/lateral.hpp"
 #include "plan/translate/translator.hpp"
 
 namespace live_views::plan {

@@ -1,7 +1,7 @@
 // Joins the values that an expression takes from subqueries and from the clock to its rows.
 
-#include "plan/decorrelate.hpp"
-#include "plan/failures.hpp"
+#include "plan/rewrite/decorrelate.hpp"
+#include "plan/rewrite/failures.hpp"
 #include "plan/translate/time.hpp"
 #include "plan/translate/translator.hpp"
 

@@ -1,9 +1,10 @@
 // Plan nodes that rows come from.
 
 #include "eval/not_incremental.hpp"
-#include "plan/decorrelate.hpp"
-#include "plan/sources.hpp"
+#include "plan/rewrite/decorrelate.hpp"
+#include "plan/translate/scan_rules.hpp"
 #include "plan/translate/translator.hpp"
+#include "scan/sources.hpp"
 
 namespace live_views::plan {
 namespace {
@@ -54,7 +55,8 @@ std::string conditions_on_parent(const List* conditions, Oid partition, Oid pare
     const auto* column = NODE_AS(Var, node);
     if (column == nullptr) return nullptr;
     Column of_parent = Column::of(column);
-    of_parent.id = pg::call([&] { return matching_column(partition, column->varattno, parent); });
+    of_parent.id =
+        pg::call([&] { return scan::matching_column(partition, column->varattno, parent); });
     return of_parent.reference();
   }));
 }
@@ -106,7 +108,7 @@ Rows Translator::table_scan(const Scan* node, op::Table table) {
       throw eval::NotIncremental("a system column");
     }
     const auto find = [&, own = position] {
-      return matching_column(range_of(node)->relid, own, table.relation);
+      return scan::matching_column(range_of(node)->relid, own, table.relation);
     };
     if (position != 0) in_order.emplace(pg::call(find), reference);
   }

@@ -2,8 +2,8 @@
 // over the columns that this adds.
 
 #include "eval/not_incremental.hpp"
-#include "plan/failures.hpp"
-#include "plan/lateral.hpp"
+#include "plan/rewrite/failures.hpp"
+#include "plan/rewrite/lateral.hpp"
 #include "plan/translate/calls.hpp"
 #include "plan/translate/translator.hpp"
 

@@ -2,7 +2,7 @@
 
 // Expressions that read the clock. These throw, and never raise.
 
-#include "plan/expression.hpp"
+#include "plan/relation/expression.hpp"
 
 namespace live_views::plan {
 

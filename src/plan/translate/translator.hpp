@@ -8,8 +8,8 @@
 #include <map>
 
 #include "pg/plans.hpp"
-#include "plan/algebra.hpp"
-#include "plan/server_plan.hpp"
+#include "plan/relation/algebra.hpp"
+#include "plan/translate/server_plan.hpp"
 
 namespace live_views::plan {
 

@@ -17,7 +17,7 @@ struct CatalogChanges {
   bool touch(Oid relation) const { return everything || relations.contains(relation); }
 };
 
-/// Starts to collect them, with everything in doubt. May raise.
+/// Starts to collect them, with everything invalidated. May raise.
 void follow_catalog_changes();
 /// Those that have not been taken yet.
 const CatalogChanges& pending_catalog_changes();

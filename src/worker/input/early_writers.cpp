@@ -102,15 +102,15 @@ void EarlyWriters::search_page(Relation table, BlockNumber block, BufferAccessSt
       ItemId item = PageGetItemId(page, offset);
       if (!ItemIdIsNormal(item)) continue;
       auto* row = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, item));
-      ItemPointerData place;
-      ItemPointerSet(&place, block, offset);
+      ItemPointerData tid;
+      ItemPointerSet(&tid, block, offset);
       if (arrivals) {
         // Capture will see whether ON CONFLICT confirms such a row.
         if (HeapTupleHeaderIsSpeculative(row)) continue;
-        note(HeapTupleHeaderGetXmin(row), RowRun::of(file, nullptr, &place));
+        note(HeapTupleHeaderGetXmin(row), RowRun::of(file, nullptr, &tid));
       } else if ((row->t_infomask & HEAP_XMAX_INVALID) == 0 &&
                  !HEAP_XMAX_IS_LOCKED_ONLY(row->t_infomask)) {
-        note(HeapTupleHeaderGetUpdateXid(row), RowRun::of(file, &place, nullptr));
+        note(HeapTupleHeaderGetUpdateXid(row), RowRun::of(file, &tid, nullptr));
       }
     }
   }

@@ -17,7 +17,7 @@ constexpr BlockNumber kChunkBlocks = 256;
 
 }  // namespace
 
-Feed::Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& step)
+Feed::Feed(scan::TableSource& source, std::shared_ptr<Table> table, const Step& step)
     : source_(source),
       table_(std::move(table)),
       columns_(source.columns()),
@@ -25,7 +25,7 @@ Feed::Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& 
       blocks_(pg::call([&] { return pg::count_blocks(table_->oid); })) {
   for (AttrNumber& column : columns_) {
     column =
-        pg::call([&] { return plan::matching_column(source.relation(), column, table_->oid); });
+        pg::call([&] { return scan::matching_column(source.relation(), column, table_->oid); });
   }
 }
 
@@ -116,7 +116,7 @@ bool Feed::scan_chunk(const Step& step, engine::Scheduler& scheduler) {
     const bool skips = skips_load_ && !unloading_;
     const bool at_end = skips || uint64{frontier} + kChunkBlocks >= blocks_;
     if (!skips) {
-      reader.scan(frontier, kChunkBlocks, [&](engine::Row row, ItemPointerData /*place*/) {
+      reader.scan(frontier, kChunkBlocks, [&](engine::Row row, ItemPointerData /*tid*/) {
         source_.pending().append(row, unloading_ ? -1 : 1);
         pass_on_full_batch(scheduler);
       });

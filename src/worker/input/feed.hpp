@@ -4,7 +4,7 @@
 
 #include "engine/scheduler.hpp"
 #include "eval/heap_reader.hpp"
-#include "plan/sources.hpp"
+#include "scan/sources.hpp"
 #include "worker/input/tables.hpp"
 #include "worker/step/step.hpp"
 
@@ -18,7 +18,7 @@ namespace live_views::worker {
 class Feed {
  public:
   /// The caller has locked the table, after the step's snapshot.
-  Feed(plan::TableSource& source, std::shared_ptr<Table> table, const Step& step);
+  Feed(scan::TableSource& source, std::shared_ptr<Table> table, const Step& step);
 
   /// Passes on this step's changes, once however often it is called. If the table is locked, or
   /// there is no scheduler, they are kept for a later step.
@@ -58,7 +58,7 @@ class Feed {
   bool has_full_batch() const;
   void pass_on_full_batch(engine::Scheduler& scheduler);
 
-  plan::TableSource& source_;
+  scan::TableSource& source_;
   std::shared_ptr<Table> table_;
   std::vector<AttrNumber> columns_;
   uint64 created_at_;
@@ -78,7 +78,7 @@ class Feed {
 
 /// A source, which several views may share, with a feed for its table or for each partition.
 struct FedSource {
-  std::shared_ptr<plan::TableSource> source;
+  std::shared_ptr<scan::TableSource> source;
   std::list<Feed> feeds{};
   /// Its load is held back, in the hope that it will not be needed.
   bool is_deferred = false;

@@ -11,9 +11,11 @@ using shared::Lane;
 using shared::own_lane;
 
 /// After a lane has found no free process, views stay where they are for this long.
-constexpr TimestampTz kCrowded = milliseconds(600'000);
+constexpr TimestampTz kNoFreeWorker = milliseconds(600'000);
 
-bool is_crowded() { return GetCurrentTimestamp() - own_lane->database->crowded_at < kCrowded; }
+bool lacks_workers() {
+  return GetCurrentTimestamp() - own_lane->database->no_free_worker_at < kNoFreeWorker;
+}
 
 /// Views of the same tables go together, so that they can share operators. Others are spread.
 class Spread {
@@ -67,7 +69,8 @@ void spread_new_views(const std::vector<Candidate>& candidates) {
   const auto is_new = [](const Candidate& candidate) {
     return candidate.tables != nullptr && candidate.inner_views.empty();
   };
-  if (shared::options.max_workers == 1 || is_crowded() || std::ranges::none_of(candidates, is_new))
+  if (shared::options.max_workers == 1 || lacks_workers() ||
+      std::ranges::none_of(candidates, is_new))
     return;
   Spread spread;
   for (const Candidate& candidate : candidates) {
@@ -134,12 +137,12 @@ void hand_over(Oid view) {
   }
 }
 
-bool has_slow_lane() { return own_lane != &own_lane->database->slow_lane() && !is_crowded(); }
+bool has_slow_lane() { return own_lane != &own_lane->database->slow_lane() && !lacks_workers(); }
 
 void abandon(Lane& lane) {
   shared::Database& database = *lane.database;
   LWLockAcquire(shared::lock(), LW_EXCLUSIVE);
-  database.crowded_at = GetCurrentTimestamp();
+  database.no_free_worker_at = GetCurrentTimestamp();
   lane.has_views = false;
   shared::for_each_view(database.oid, [&](shared::View& view) {
     if (view.lane != lane.number) return;

@@ -30,15 +30,15 @@ class HeapWriter {
   }
 
   void remove(Write& write) {
-    visit_page(write.old_place);
-    simple_table_tuple_delete(relation_, &write.old_place, GetActiveSnapshot());
+    visit_page(write.old_tid);
+    simple_table_tuple_delete(relation_, &write.old_tid, GetActiveSnapshot());
   }
 
   void update(Write& write) {
-    visit_page(write.old_place);
+    visit_page(write.old_tid);
     TupleTableSlot* row = fill_slot(0, write.row);
     const MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(state_));
-    index(write, row, pg::update_row(relation_, &write.old_place, row));
+    index(write, row, pg::update_row(relation_, &write.old_tid, row));
     MemoryContextSwitchTo(caller);
     ResetPerTupleExprContext(state_);
   }
@@ -70,8 +70,8 @@ class HeapWriter {
   }
 
   /// Pages are pruned by those who read them. Without this a view that no one reads would grow.
-  void visit_page(const ItemPointerData& place) {
-    const BlockNumber block = ItemPointerGetBlockNumberNoCheck(&place);
+  void visit_page(const ItemPointerData& tid) {
+    const BlockNumber block = ItemPointerGetBlockNumberNoCheck(&tid);
     if (std::exchange(block_, block) == block) return;
     pause_for_interrupts();
     const Buffer buffer = ReadBuffer(relation_, block);
@@ -90,10 +90,10 @@ class HeapWriter {
   }
 
   void index(Write& write, TupleTableSlot* row, pg::IndexUpdate which) const {
-    write.new_place = row->tts_tid;
+    write.new_tid = row->tts_tid;
     if (which != pg::IndexUpdate::none && target_->ri_NumIndices > 0) {
       indexing_ = write.row;
-      pg::insert_index_entries(target_, row, state_, which, ItemPointerIsValid(&write.old_place));
+      pg::insert_index_entries(target_, row, state_, which, ItemPointerIsValid(&write.old_tid));
       indexing_.reset();
     }
   }

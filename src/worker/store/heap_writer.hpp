@@ -14,8 +14,8 @@ struct Write {
   engine::Word hash = 0;
   engine::Word key = 0;
   /// Each is invalid where it does not apply. The new one is filled in.
-  ItemPointerData old_place{};
-  ItemPointerData new_place{};
+  ItemPointerData old_tid{};
+  ItemPointerData new_tid{};
 };
 
 /// In this order no unique index sees two rows that do not stand together at the end.

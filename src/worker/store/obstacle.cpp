@@ -5,7 +5,7 @@
 #include "eval/datum.hpp"
 #include "pg/list.hpp"
 #include "pg/maintenance.hpp"
-#include "plan/index_need.hpp"
+#include "scan/index_need.hpp"
 
 extern "C" {
 #include "catalog/index.h"
@@ -43,8 +43,8 @@ class IndexKey {
   }
 
   ScanKeyData scan_key(Relation index, int position) const {
-    if (nulls_[position]) return plan::null_key(static_cast<int16>(position + 1), SK_SEARCHNULL);
-    ScanKeyData key = plan::btree_key(index, position, BTEqualStrategyNumber);
+    if (nulls_[position]) return scan::null_key(static_cast<int16>(position + 1), SK_SEARCHNULL);
+    ScanKeyData key = scan::btree_key(index, position, BTEqualStrategyNumber);
     key.sk_argument = values_[position];
     return key;
   }

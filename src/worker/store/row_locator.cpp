@@ -4,10 +4,10 @@
 
 namespace live_views::worker {
 
-void RowLocator::add(std::span<const Write> rows, ItemPointerData Write::*place) {
+void RowLocator::add(std::span<const Write> rows, ItemPointerData Write::*tid) {
   for (const Write& row : rows) {
-    if ((row.*place).ip_posid == InvalidOffsetNumber) continue;
-    if (!first_.try_emplace(row.hash, row.*place).second) others_[row.hash].push_back(row.*place);
+    if ((row.*tid).ip_posid == InvalidOffsetNumber) continue;
+    if (!first_.try_emplace(row.hash, row.*tid).second) others_[row.hash].push_back(row.*tid);
   }
 }
 
@@ -18,17 +18,17 @@ void RowLocator::take(std::span<Write> rows,
     if (first == first_.end()) throw std::logic_error("a row that leaves a live view is not in it");
     const auto others = others_.empty() ? others_.end() : others_.find(row.hash);
     if (others == others_.end()) {
-      row.old_place = first->second;
+      row.old_tid = first->second;
       first_.erase(first);
       continue;
     }
     engine::poll_interrupts();
-    auto& places = others->second;
-    const auto found = std::find_if(places.rbegin(), places.rend(),
-                                    [&](ItemPointerData place) { return is_at(row.row, place); });
-    row.old_place = std::exchange(found == places.rend() ? first->second : *found, places.back());
-    places.pop_back();
-    if (places.empty()) others_.erase(others);
+    auto& tids = others->second;
+    const auto found = std::find_if(tids.rbegin(), tids.rend(),
+                                    [&](ItemPointerData tid) { return is_at(row.row, tid); });
+    row.old_tid = std::exchange(found == tids.rend() ? first->second : *found, tids.back());
+    tids.pop_back();
+    if (tids.empty()) others_.erase(others);
   }
 }
 

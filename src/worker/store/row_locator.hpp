@@ -15,9 +15,9 @@ namespace live_views::worker {
 class RowLocator {
  public:
   void reserve(std::size_t rows) { first_.reserve(rows); }
-  void add(std::span<const Write> rows, ItemPointerData Write::*place);
+  void add(std::span<const Write> rows, ItemPointerData Write::*tid);
 
-  /// Moves the places of rows that are known to be stored from here to their `old_place`. Only
+  /// Moves the TIDs of rows that are known to be stored from here to their `old_tid`. Only
   /// where several have one hash is `is_at` asked about them.
   void take(std::span<Write> rows, const std::function<bool(engine::Row, ItemPointerData)>& is_at);
 

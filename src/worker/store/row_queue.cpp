@@ -30,13 +30,14 @@ const engine::Delta& RowQueue::net() {
   }
   batches_.front().consolidate();
   size_ = batches_.front().size();
+  retractions_ = 0;
   return batches_.front();
 }
 
 void RowQueue::clear() {
   batches_.clear();
   next_.reset();
-  size_ = 0;
+  size_ = retractions_ = 0;
 }
 
 }  // namespace live_views::worker

@@ -19,6 +19,13 @@ class RowQueue {
     ++size_;
   }
 
+  /// The same, for rows that often cancel each other. They are netted before they pile up.
+  void add(engine::Row row, engine::Weight weight) {
+    constexpr std::size_t kWorthNetting = 1 << 18;
+    push(row, weight);
+    if (weight < 0 && ++retractions_ > std::max(kWorthNetting, size_ / 4)) net();
+  }
+
   /// The row stays valid until the next `pop`.
   engine::Change pop();
   /// Nets all rows into one batch, which stays in the queue. An exception loses none.
@@ -38,6 +45,8 @@ class RowQueue {
   /// In the first batch, once some of it has been popped.
   std::optional<engine::Delta::Iterator> next_;
   std::size_t size_ = 0;
+  /// Added since the rows were last netted.
+  std::size_t retractions_ = 0;
 };
 
 }  // namespace live_views::worker

@@ -1,7 +1,7 @@
 #include "worker/store/stored_rows.hpp"
 
 #include "pg/maintenance.hpp"
-#include "plan/index_need.hpp"
+#include "scan/index_need.hpp"
 #include "worker/step/watchdog.hpp"
 #include "worker/store/unlimited_memory.hpp"
 
@@ -20,14 +20,14 @@ engine::Columns indexed_columns(Relation view) {
   return columns;
 }
 
-void log_places(const Writes& writes, RowRuns& log) {
-  const auto if_valid = [](const ItemPointerData& place) {
-    return place.ip_posid == InvalidOffsetNumber ? nullptr : &place;
+void log_tids(const Writes& writes, RowRuns& log) {
+  const auto if_valid = [](const ItemPointerData& tid) {
+    return tid.ip_posid == InvalidOffsetNumber ? nullptr : &tid;
   };
   for (const std::span<Write> kind : {writes.deletes, writes.updates, writes.inserts}) {
     for (const Write& write : kind) {
-      capture::append_run(
-          log, capture::RowRun::of(0, if_valid(write.old_place), if_valid(write.new_place)));
+      capture::append_run(log,
+                          capture::RowRun::of(0, if_valid(write.old_tid), if_valid(write.new_tid)));
     }
   }
 }
@@ -40,12 +40,12 @@ BlockNumber StoredRows::scan_chunk(BlockNumber first, RowLocator* locator,
   eval::HeapReader reader(view_, nullptr);
   const bool at_end = uint64{first} + kStoredChunkBlocks >= reader.blocks();
   std::vector<Write> found;
-  reader.scan(first, kStoredChunkBlocks, [&](engine::Row row, ItemPointerData place) {
-    if (locator != nullptr) found.push_back({.row = {}, .hash = row.hash(), .old_place = place});
+  reader.scan(first, kStoredChunkBlocks, [&](engine::Row row, ItemPointerData tid) {
+    if (locator != nullptr) found.push_back({.row = {}, .hash = row.hash(), .old_tid = tid});
     visit(row);
   });
   reader.close();
-  if (locator != nullptr) locator->add(found, &Write::old_place);
+  if (locator != nullptr) locator->add(found, &Write::old_tid);
   return at_end ? InvalidBlockNumber : first + kStoredChunkBlocks;
 }
 
@@ -56,7 +56,7 @@ void StoredRows::choose_index(double rows) {
 
 void StoredRows::reconsider_index() {
   if (!is_read()) return;
-  choose_index(plan::estimated_rows(view_));
+  choose_index(scan::estimated_rows(view_));
   if (index_.is_chosen() || locator_) return;
   frontier_ = 0;
   is_right_ = true;
@@ -65,7 +65,7 @@ void StoredRows::reconsider_index() {
 void StoredRows::read_chunk(RowQueue& result) {
   if (frontier_ == 0) {
     const double rows =
-        is_right_ ? plan::estimated_rows(view_) : static_cast<double>(result.size());
+        is_right_ ? scan::estimated_rows(view_) : static_cast<double>(result.size());
     choose_index(rows);
     if (!index_.is_chosen()) locator_.emplace().reserve(static_cast<std::size_t>(rows));
   }
@@ -77,7 +77,7 @@ void StoredRows::read_chunk(RowQueue& result) {
     if (!is_right_) subtract(row, result);
   });
   if (!is_read()) return;
-  for (const auto& [row, weight] : unmatched_) result.push(row, weight);
+  for (const auto [row, weight] : unmatched_.net()) result.push(row, weight);
   unmatched_.clear();
 }
 
@@ -100,9 +100,9 @@ void StoredRows::locate(std::span<Write> rows, eval::HeapReader& reader) {
     }
     locator_ = std::move(all);
   }
-  locator_->take(rows, [&](engine::Row row, ItemPointerData place) {
+  locator_->take(rows, [&](engine::Row row, ItemPointerData tid) {
     return row == reader.fetch(eval::HeapReader::Cursor::old_rows,
-                               ItemPointerGetBlockNumberNoCheck(&place), place.ip_posid);
+                               ItemPointerGetBlockNumberNoCheck(&tid), tid.ip_posid);
   });
 }
 
@@ -119,14 +119,14 @@ void StoredRows::write(const engine::Delta& changes) {
 
 void StoredRows::keep(RowRuns* log) {
   const UnlimitedMemory unlimited;
-  if (locator_) locator_->add(plan_->arrivals(), &Write::new_place);
-  if (log != nullptr) log_places(writes_, *log);
+  if (locator_) locator_->add(plan_->arrivals(), &Write::new_tid);
+  if (log != nullptr) log_tids(writes_, *log);
   plan_.reset();
 }
 
 void StoredRows::take_back() {
   const UnlimitedMemory unlimited;
-  if (locator_ && plan_) locator_->add(plan_->removals(), &Write::old_place);
+  if (locator_ && plan_) locator_->add(plan_->removals(), &Write::old_tid);
   plan_.reset();
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "engine/row_map.hpp"
 #include "eval/heap_reader.hpp"
 #include "worker/input/capture_link.hpp"
 #include "worker/store/row_locator.hpp"
@@ -56,7 +55,7 @@ class StoredRows {
   BlockNumber frontier_ = 0;
   bool is_right_ = false;
   /// Rows that have been read from one side and not yet from the other.
-  engine::RowCounts unmatched_;
+  RowQueue unmatched_;
   /// Of a write that has been neither kept nor taken back.
   std::optional<WritePlan> plan_;
   Writes writes_;

@@ -5,7 +5,7 @@
 #include "eval/relation_rows.hpp"
 #include "pg/list.hpp"
 #include "pg/maintenance.hpp"
-#include "plan/index_need.hpp"
+#include "scan/index_need.hpp"
 #include "worker/step/locks.hpp"
 #include "worker/step/watchdog.hpp"
 
@@ -44,7 +44,7 @@ double ViewIndex::rows_for_key(Relation index, double rows) const {
   const int columns = plain_columns(index);
   if (index->rd_index->indisunique && columns == index->rd_index->indnkeyatts) return 0;
   for (int position = 0; position < columns; ++position) {
-    rows /= plan::estimated_values(view_, index->rd_index->indkey.values[position], 1);
+    rows /= scan::estimated_values(view_, index->rd_index->indkey.values[position], 1);
   }
   return rows;
 }
@@ -56,9 +56,9 @@ std::string ViewIndex::advice(double rows) const {
     table_close(heap, NoLock);
     return count;
   });
-  for (AttrNumber column = 1; crowded_.empty() && column <= columns; ++column) {
-    if (rows <= kMostRowsForKey * plan::estimated_values(view_, column, 1)) {
-      return "freed by " + plan::IndexNeed{view_, {{column}}}.command();
+  for (AttrNumber column = 1; unselective_.empty() && column <= columns; ++column) {
+    if (rows <= kMostRowsForKey * scan::estimated_values(view_, column, 1)) {
+      return "freed by " + scan::IndexNeed{view_, {{column}}}.command();
     }
   }
   return "freed by a unique index on the view";
@@ -66,13 +66,13 @@ std::string ViewIndex::advice(double rows) const {
 
 void ViewIndex::choose(double rows) {
   // A locator takes about half of what a row of no columns does in an operator.
-  if (!is_chosen() && plan::growth_until_large(rows / 2, 0) > 1) return note_.clear();
+  if (!is_chosen() && scan::growth_until_large(rows / 2, 0) > 1) return note_.clear();
   Oid best = InvalidOid;
   double fewest = kMostRowsForKey;
   for (const Oid oid : pg::Each<Oid>(indexes_of(view_))) {
     Relation index = open_at_once(oid);
-    if (!crowded_.contains(oid) && plain_columns(index) > 0 &&
-        pg::call([&] { return plan::is_usable_btree(index); })) {
+    if (!unselective_.contains(oid) && plain_columns(index) > 0 &&
+        pg::call([&] { return scan::is_usable_btree(index); })) {
       const double found = oid == index_ ? 0 : rows_for_key(index, rows);
       if (found <= fewest) best = oid;
       fewest = std::min(fewest, found);
@@ -90,7 +90,7 @@ bool ViewIndex::search(Relation heap, Relation index, std::span<Write> rows,
   std::array<ScanKeyData, INDEX_MAX_KEYS> equal;
   std::array<ScanKeyData, INDEX_MAX_KEYS> keys;
   for (int key = 0; key < count; ++key) {
-    equal[key] = plan::btree_key(index, key, BTEqualStrategyNumber);
+    equal[key] = scan::btree_key(index, key, BTEqualStrategyNumber);
   }
   IndexScanDesc scan = pg::begin_index_scan(heap, index, count);
   TupleTableSlot* slot = table_slot_create(heap, nullptr);
@@ -100,7 +100,7 @@ bool ViewIndex::search(Relation heap, Relation index, std::span<Write> rows,
     const engine::Row wanted = rows[next].row;
     if (next == 0 || wanted != rows[next - 1].row) {
       for (int key = 0; key < count; ++key) {
-        keys[key] = plan::with_value(equal[key], wanted[index->rd_index->indkey.values[key] - 1]);
+        keys[key] = scan::with_value(equal[key], wanted[index->rd_index->indkey.values[key] - 1]);
       }
       index_rescan(scan, keys.data(), count, nullptr, 0);
       waste_ = std::max<int64>(waste_ - 2 * static_cast<int64>(kMostRowsForKey), 0);
@@ -110,7 +110,7 @@ bool ViewIndex::search(Relation heap, Relation index, std::span<Write> rows,
         elog(ERROR, "a row that leaves a live view is not in it");
       }
     } while (pack(slot) != wanted && ++waste_ <= kMostWaste);
-    rows[next++].old_place = slot->tts_tid;
+    rows[next++].old_tid = slot->tts_tid;
   }
   ExecDropSingleTupleTableSlot(slot);
   index_endscan(scan);
@@ -134,16 +134,16 @@ bool ViewIndex::find(std::span<Write> rows) {
       return row;
     };
     pg::call([&] {
-      found = plan::is_usable_btree(index) && search(heap, index, rows, pack);
+      found = scan::is_usable_btree(index) && search(heap, index, rows, pack);
       index_close(index, NoLock);
       table_close(heap, NoLock);
     });
   }
   if (found) return true;
-  if (std::exchange(waste_, 0) > kMostWaste) crowded_.insert(index_);
+  if (std::exchange(waste_, 0) > kMostWaste) unselective_.insert(index_);
   index_ = InvalidOid;
   note_.clear();
-  for (Write& row : rows) row.old_place = {};
+  for (Write& row : rows) row.old_tid = {};
   return false;
 }
 

@@ -21,7 +21,7 @@ class ViewIndex {
   /// For people: the index, or one that would do.
   const std::string& note() const { return note_; }
 
-  /// Fills in the `old_place` of rows that are known to be stored, and whose copies are adjacent.
+  /// Fills in the `old_tid` of rows that are known to be stored, and whose copies are adjacent.
   /// Returns false, and gives the index up, if it is gone or has too many rows for some key.
   bool find(std::span<Write> rows);
 
@@ -37,7 +37,7 @@ class ViewIndex {
   std::string note_;
   /// Rows that searches have passed over, beyond a few each.
   int64 waste_ = 0;
-  std::set<Oid> crowded_;
+  std::set<Oid> unselective_;
 };
 
 }  // namespace live_views::worker

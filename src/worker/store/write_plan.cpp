@@ -5,10 +5,9 @@
 namespace live_views::worker {
 namespace {
 
-void sort_by_old_place(std::span<Write> writes) {
+void sort_by_old_tid(std::span<Write> writes) {
   const auto position = [](const Write& write) {
-    return uint64{ItemPointerGetBlockNumberNoCheck(&write.old_place)} << 16 |
-           write.old_place.ip_posid;
+    return uint64{ItemPointerGetBlockNumberNoCheck(&write.old_tid)} << 16 | write.old_tid.ip_posid;
   };
   boost::sort::pdqsort(writes.begin(), writes.end(), [&](const Write& left, const Write& right) {
     return position(left) < position(right);
@@ -54,9 +53,9 @@ Writes WritePlan::pair_up() {
   const Writes writes{std::span(removals_).subspan(pairs), std::span(arrivals_).first(pairs),
                       std::span(arrivals_).subspan(pairs)};
   for (std::ptrdiff_t pair = 0; pair < pairs; ++pair)
-    arrivals_[pair].old_place = removals_[pair].old_place;
-  sort_by_old_place(writes.deletes);
-  sort_by_old_place(writes.updates);
+    arrivals_[pair].old_tid = removals_[pair].old_tid;
+  sort_by_old_tid(writes.deletes);
+  sort_by_old_tid(writes.updates);
   return writes;
 }
 

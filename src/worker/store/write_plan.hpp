@@ -13,10 +13,10 @@ class WritePlan {
 
   WritePlan(const engine::Delta& changes, const engine::Columns& indexed);
 
-  /// The caller finds their places, and then asks for the writes.
+  /// The caller finds their TIDs, and then asks for the writes.
   List& removals() { return removals_; }
   Writes pair_up();
-  /// With their new places, once they are written.
+  /// With their new TIDs, once they are written.
   const List& arrivals() const { return arrivals_; }
 
  private:

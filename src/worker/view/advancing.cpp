@@ -1,6 +1,6 @@
 // What a view does in a step, state by state, until it is ready to write.
 
-#include "shared/vouchers.hpp"
+#include "shared/clean_marks.hpp"
 #include "worker/store/view_access.hpp"
 #include "worker/view/view.hpp"
 
@@ -83,8 +83,8 @@ Phase View::advance(Recomputing& state, Step& step) {
   if (!can_read_tables(state.first_step, step)) return Phase::starting;
 
   if (!is_invalidated_ && std::exchange(state.is_marked_clean, false) &&
-      shared::find_voucher(oid_)) {
-    shared::discard_voucher(oid_);
+      shared::find_clean_mark(oid_)) {
+    shared::discard_clean_mark(oid_);
     status_.live_clock = step.clock;
     attempts.is_needed = false;
   }
@@ -179,7 +179,7 @@ std::optional<Phase> View::wait_for_inner_views(const Step& step) {
 /// The tables are followed, so the changes that come after this step's snapshot will be seen.
 void View::use_clean_mark(Loading& state, const Step& step) {
   Dataflow& dataflow = state.operators->dataflow;
-  if (!shared::find_voucher(oid_)) {
+  if (!shared::find_clean_mark(oid_)) {
     if (state.rows == Loading::Rows::marked_clean) state.rows = Loading::Rows::unknown;
     return dataflow.stop_deferring_loads();
   }
@@ -192,7 +192,7 @@ void View::use_clean_mark(Loading& state, const Step& step) {
     if (!dataflow.skip_deferred_loads()) return;
     state.operators->stored->assume_right();
   }
-  shared::discard_voucher(oid_);
+  shared::discard_clean_mark(oid_);
 }
 
 /// Whether the view must follow now() in this step. Also asks for the step of the next tick.

@@ -3,14 +3,14 @@
 #include "catalog/live_view.hpp"
 #include "catalog/table_guard.hpp"
 #include "plan/compile_view.hpp"
-#include "shared/vouchers.hpp"
+#include "shared/clean_marks.hpp"
 #include "worker/store/view_access.hpp"
 #include "worker/view/view.hpp"
 
 namespace live_views::worker {
 namespace {
 
-engine::OperatorPtr compile(const catalog::Inputs& inputs, const Definition& definition) {
+scan::PlanParts compile(const catalog::Inputs& inputs, const Definition& definition) {
   const catalog::NoTablesScope planner_folds_functions;
   return plan::compile_view(inputs, definition.environment());
 }
@@ -29,7 +29,7 @@ void View::note_catalog_changes(const CatalogChanges& changes) {
   // This is how `resume`, REFRESH and the drop of an index make themselves known.
   if (changes.relations.contains(oid_)) end_backoff();
   is_invalidated_ = is_invalidated_ || changes.touch(oid_) || as<Invalid>() != nullptr ||
-                    (definition() != nullptr && definition()->is_put_in_doubt_by(changes));
+                    (definition() != nullptr && definition()->is_invalidated_by(changes));
 }
 
 bool View::check_catalogs(Step& step) {
@@ -115,9 +115,9 @@ void View::build(Relation view, const Step& step) {
   Unbuilt unbuilt = std::get<Unbuilt>(state_);
   unbuilt.definition = std::make_shared<Definition>(view, inputs, tables_);
   const Definition& defined = *unbuilt.definition;
-  const std::optional<shared::Voucher> mark = shared::find_voucher(oid_);
+  const std::optional<shared::CleanMark> mark = shared::find_clean_mark(oid_);
   const bool is_marked = mark && mark->fingerprint == defined.fingerprint();
-  if (!is_marked) shared::discard_voucher(oid_);
+  if (!is_marked) shared::discard_clean_mark(oid_);
   try {
     auto built = std::make_shared<Operators>(compile(inputs, defined), defined, oid_, step);
     // Failing rows are counted as they are loaded.

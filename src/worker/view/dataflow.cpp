@@ -1,7 +1,6 @@
 #include "worker/view/dataflow.hpp"
 
 #include "catalog/live_view.hpp"
-#include "engine/join/join.hpp"
 #include "worker/step/failure.hpp"
 #include "worker/step/locks.hpp"
 #include "worker/view/load_plan.hpp"
@@ -21,7 +20,7 @@ std::string structure_of(const engine::OperatorPtr& root) {
   return text;
 }
 
-std::vector<std::shared_ptr<Table>> heaps_for(const plan::TableSource& source,
+std::vector<std::shared_ptr<Table>> heaps_for(const scan::TableSource& source,
                                               const Definition& definition) {
   if (source.partitions.empty()) return definition.heaps_of(source.relation());
   std::vector<std::shared_ptr<Table>> heaps;
@@ -31,40 +30,27 @@ std::vector<std::shared_ptr<Table>> heaps_for(const plan::TableSource& source,
   return heaps;
 }
 
-/// The rows that all operators of a kind have given.
-template <class Kind>
-double rows_from(const std::vector<engine::OperatorPtr>& operators) {
-  engine::Weight rows = 0;
-  for (const engine::OperatorPtr& node : operators) {
-    if (dynamic_cast<const Kind*>(node.get()) != nullptr) rows += node->statistics().rows;
-  }
-  return static_cast<double>(rows);
-}
-
 }  // namespace
 
-Dataflow::Dataflow(const engine::OperatorPtr& root, const Definition& definition, const Step& step)
-    : structure_(structure_of(root)),
-      result_(std::make_shared<Result>(root)),
-      operators_(engine::operators_under(result_)) {
-  for (const engine::OperatorPtr& node : operators_) {
-    if (auto table = std::dynamic_pointer_cast<plan::TableSource>(node)) {
-      sources_.push_back(std::make_shared<FedSource>(FedSource{table}));
-      sources_.back()->follow(heaps_for(*table, definition), step);
-      for (const auto& probe : table->probes) {
-        if (!probe.expired()) probes_.push_back(probe.lock().get());
-      }
-      wishes_.insert(wishes_.end(), table->wishes.begin(), table->wishes.end());
-    } else if (auto* source = dynamic_cast<engine::Source*>(node.get())) {
-      auto* clock = dynamic_cast<plan::ClockSource*>(source);
-      auto* foreign = dynamic_cast<plan::ForeignSource*>(source);
-      if (clock != nullptr) clocks_.push_back(clock);
-      if (foreign != nullptr) polls_.emplace_back(*foreign);
-      // Each view feeds these at its own times.
-      if (clock != nullptr || foreign != nullptr) source->label().signature.clear();
-      own_scheduler_.notify(*source);
+Dataflow::Dataflow(const scan::PlanParts& plan, const Definition& definition, const Step& step)
+    : structure_(structure_of(plan.root)),
+      result_(std::make_shared<Result>(plan.root)),
+      operators_(engine::operators_under(result_)),
+      clocks_(plan.clocks) {
+  for (const auto& table : plan.tables) {
+    sources_.push_back(std::make_shared<FedSource>(FedSource{table}));
+    sources_.back()->follow(heaps_for(*table, definition), step);
+    for (const auto& probe : table->probes) {
+      if (!probe.expired()) probes_.push_back(probe.lock().get());
     }
+    index_candidates_.insert(index_candidates_.end(), table->index_candidates.begin(),
+                             table->index_candidates.end());
   }
+  for (const auto& table : plan.foreign_tables) {
+    table->label().signature.clear();  // Each view polls at its own times, and so shares none.
+    polls_.emplace_back(*table);
+  }
+  for (const auto& constant : plan.constants) own_scheduler_.notify(*constant);
   std::ranges::stable_sort(sources_, {}, &FedSource::blocks);
   skip_needless_loads();
 }
@@ -101,15 +87,11 @@ void Dataflow::stop_deferring_loads() {
   for (const auto& fed : sources_) fed->is_deferred = false;
 }
 
-bool Dataflow::follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
+bool Dataflow::follow_partitions(const scan::PlanParts& plan, const Definition& definition,
                                  const Step& step) {
-  if (structure_of(root) != structure_) return false;
-  std::map<std::string, const plan::TableSource*> planned;
-  for (const engine::OperatorPtr& node : engine::operators_under(root)) {
-    if (const auto* table = dynamic_cast<const plan::TableSource*>(node.get())) {
-      planned.emplace(node->label().signature, table);
-    }
-  }
+  if (structure_of(plan.root) != structure_) return false;
+  std::map<std::string, const scan::TableSource*> planned;
+  for (const auto& table : plan.tables) planned.emplace(table->label().signature, table.get());
   for (const auto& fed : sources_) {
     fed->follow(heaps_for(*planned.at(fed->source->label().signature), definition), step);
   }
@@ -118,7 +100,7 @@ bool Dataflow::follow_partitions(const engine::OperatorPtr& root, const Definiti
 }
 
 bool Dataflow::could_use_new_index() const {
-  return std::ranges::any_of(wishes_, &plan::IndexWish::can_be_granted);
+  return std::ranges::any_of(index_candidates_, &scan::IndexCandidate::has_become_useful);
 }
 
 /// Costs are in what the executor spends on a row of a table. Taking a row back and putting its new
@@ -148,8 +130,14 @@ bool Dataflow::is_cheaper_to_recompute() const {
     }
   }
   if (removed < kFewestRows) return false;
-  const double kept = rows_from<engine::Arrangement>(operators_);
-  const double idle = std::max(kept - rows_from<engine::Join>(operators_), 0.0);
+  double kept = 0;
+  double joined = 0;
+  for (const engine::OperatorPtr& node : operators_) {
+    const auto given = static_cast<double>(node->statistics().rows);
+    if (node->is_arrangement()) kept += given;
+    if (node->role() == engine::Operator::Role::join) joined += given;
+  }
+  const double idle = std::max(kept - joined, 0.0);
   const double cost_of_removal =
       kCostOfRemoval +
       kCostOfRun * static_cast<double>(std::min(runs, removed)) / static_cast<double>(removed) +
@@ -194,7 +182,7 @@ void Dataflow::settle(Step& step, const Definition& definition) {
 void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
   held_ = true;
   const auto error = with_short_locks([&] {
-    for (plan::IndexProbe* probe : probes_) {
+    for (scan::IndexProbe* probe : probes_) {
       const ShortLockWaits short_waits;
       const Table& table = *definition.heaps_of(probe->source().relation()).front();
       lock_for_reading(table.oid);
@@ -209,9 +197,9 @@ void Dataflow::settle_with_probes(Step& step, const Definition& definition) {
     // Without all of their changes, the operators would disagree with the indexes.
     lost_ = is_lost();
     if (!lost_ && !failure()) run(step, definition);
-    lost_ = lost_ || std::ranges::any_of(probes_, &plan::IndexProbe::has_given_up);
+    lost_ = lost_ || std::ranges::any_of(probes_, &scan::IndexProbe::has_given_up);
     if (failure()) std::rethrow_exception(failure());
-    for (plan::IndexProbe* probe : probes_) probe->close();
+    for (scan::IndexProbe* probe : probes_) probe->close();
   });
   if (error && !(held_ && diagnose(*error).is_delay())) failure_ = std::make_exception_ptr(*error);
 }
@@ -239,12 +227,12 @@ void Dataflow::advance() {
 
 void Dataflow::feed_clocks(TimestampTz time) {
   engine::RowBuilder builder;
-  const auto add = [&](plan::ClockSource& clock, TimestampTz value, engine::Weight weight) {
+  const auto add = [&](scan::ClockSource& clock, TimestampTz value, engine::Weight weight) {
     builder.start(1);
     builder.add(engine::Value::of_integer(value));
     clock.pending().append(builder.finish(), weight);
   };
-  for (plan::ClockSource* clock : clocks_) {
+  for (const auto& clock : clocks_) {
     if (time_ != 0) add(*clock, time_, -1);
     add(*clock, time, 1);
     scheduler_->notify(*clock);
@@ -293,9 +281,8 @@ void Dataflow::merge_into(SharedDataflow& shared) {
   operators_ = engine::operators_under(result_);
   std::vector<std::shared_ptr<FedSource>> sources;
   for (const engine::OperatorPtr& node : operators_) {
-    if (const auto* source = dynamic_cast<plan::TableSource*>(node.get())) {
-      sources.emplace_back(shared.sources.at(source));
-    }
+    const auto found = shared.sources.find(node.get());
+    if (found != shared.sources.end()) sources.emplace_back(found->second);
   }
   sources_ = std::move(sources);
   scheduler_ = &shared.scheduler;

@@ -3,7 +3,8 @@
 #include <map>
 
 #include "engine/shared_operators.hpp"
-#include "plan/index_probe.hpp"
+#include "scan/index_probe.hpp"
+#include "scan/plan_parts.hpp"
 #include "worker/input/feed.hpp"
 #include "worker/view/definition.hpp"
 #include "worker/view/poll.hpp"
@@ -15,16 +16,16 @@ namespace live_views::worker {
 struct SharedDataflow {
   engine::Scheduler scheduler;
   engine::SharedOperators operators;
-  std::map<const engine::Source*, std::weak_ptr<FedSource>> sources;
+  std::map<const engine::Operator*, std::weak_ptr<FedSource>> sources;
 };
 
 /// The operators of one view, and what feeds them.
 class Dataflow {
  public:
-  Dataflow(const engine::OperatorPtr& root, const Definition& definition, const Step& step);
+  Dataflow(const scan::PlanParts& plan, const Definition& definition, const Step& step);
 
-  /// If `root` is planned just as this was, takes on the partitions that the tables have now.
-  bool follow_partitions(const engine::OperatorPtr& root, const Definition& definition,
+  /// If `plan` is just as this one was, takes on the partitions that the tables have now.
+  bool follow_partitions(const scan::PlanParts& plan, const Definition& definition,
                          const Step& step);
   /// An index has appeared that would free much of its state, or a table has grown that large.
   bool could_use_new_index() const;
@@ -87,13 +88,13 @@ class Dataflow {
   std::string structure_;
   std::shared_ptr<Result> result_;
   std::vector<engine::OperatorPtr> operators_;
+  std::vector<std::shared_ptr<scan::ClockSource>> clocks_;
   /// Smallest first: joins then find their lookup side whole, and retract less.
   std::vector<std::shared_ptr<FedSource>> sources_;
-  std::vector<plan::IndexProbe*> probes_;
-  std::vector<plan::IndexWish> wishes_;
+  std::vector<scan::IndexProbe*> probes_;
+  std::vector<scan::IndexCandidate> index_candidates_;
   std::vector<Poll> polls_;
   int64 polled_rows_ = 0;
-  std::vector<plan::ClockSource*> clocks_;
   TimestampTz time_ = 0;
   uint64 settled_step_ = 0;
   bool loaded_ = false;

@@ -69,7 +69,7 @@ std::vector<std::shared_ptr<Table>> Definition::heaps_of(Oid table) const {
   return heaps;
 }
 
-bool Definition::is_put_in_doubt_by(const CatalogChanges& changes) const {
+bool Definition::is_invalidated_by(const CatalogChanges& changes) const {
   return (changes.objects && uses_objects_) ||
          std::ranges::any_of(relations_, [&](Oid relation) { return changes.touch(relation); });
 }

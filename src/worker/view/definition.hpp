@@ -32,7 +32,7 @@ class Definition {
            std::ranges::none_of(tables_, &Table::is_live_view);
   }
 
-  bool is_put_in_doubt_by(const CatalogChanges& changes) const;
+  bool is_invalidated_by(const CatalogChanges& changes) const;
   /// Takes the locks that an analysis needs. Throws at once if one is not free.
   void lock_relations() const;
   /// Runs the query by the server's executor. If that shows that it reads the clock after all, this

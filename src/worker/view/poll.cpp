@@ -10,11 +10,10 @@ int64 Poll::run(Step& step, const Definition& definition, engine::Scheduler& sch
   if (step.clock >= due_) {
     const TimestampTz started = GetCurrentTimestamp();
     const auto error = with_short_locks([&] {
-      engine::RowCounts rows = read(definition);
-      for (const auto& [row, weight] : rows) changes.append(row, weight - rows_.weight_of(row));
-      for (const auto& [row, weight] : rows_) {
-        if (rows.weight_of(row) == 0) changes.append(row, -weight);
-      }
+      engine::Delta rows = read(definition);
+      changes = rows;
+      for (const auto [row, weight] : rows_) changes.append(row, -weight);
+      changes.consolidate();
       source_->pending().append(changes);
       rows_ = std::move(rows);
     });
@@ -30,10 +29,10 @@ int64 Poll::run(Step& step, const Definition& definition, engine::Scheduler& sch
   return failure_ ? 0 : static_cast<int64>(changes.size());
 }
 
-engine::RowCounts Poll::read(const Definition& definition) const {
+engine::Delta Poll::read(const Definition& definition) const {
   note_progress();
   lock_at_once(source_->relation(), AccessShareLock);
-  engine::RowCounts rows;
+  engine::Delta rows;
   definition.environment()->activate();
   eval::show_clock();
   try {
@@ -42,7 +41,7 @@ engine::RowCounts Poll::read(const Definition& definition) const {
       inputs.query = source_->query();
       inputs.relations = list_make1_oid(source_->relation());
     });
-    eval::query_rows(inputs, 0, [&](engine::Row row) { rows.add(row, 1); });
+    eval::query_rows(inputs, 0, [&](engine::Row row) { rows.append(row, 1); });
   } catch (...) {
     definition.environment()->recover();
     throw;

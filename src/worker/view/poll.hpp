@@ -2,10 +2,9 @@
 
 #include <optional>
 
-#include "engine/row_map.hpp"
 #include "engine/scheduler.hpp"
 #include "pg/guard.hpp"
-#include "plan/sources.hpp"
+#include "scan/sources.hpp"
 #include "worker/step/step.hpp"
 #include "worker/view/definition.hpp"
 
@@ -15,7 +14,7 @@ namespace live_views::worker {
 /// difference.
 class Poll {
  public:
-  explicit Poll(plan::ForeignSource& source) : source_(&source) {}
+  explicit Poll(scan::ForeignSource& source) : source_(&source) {}
 
   /// Polls if that is due. Returns the number of rows that changed.
   int64 run(Step& step, const Definition& definition, engine::Scheduler& scheduler);
@@ -23,10 +22,10 @@ class Poll {
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:
-  engine::RowCounts read(const Definition& definition) const;
+  engine::Delta read(const Definition& definition) const;
 
-  plan::ForeignSource* source_;
-  engine::RowCounts rows_;
+  scan::ForeignSource* source_;
+  engine::Delta rows_;
   Time due_ = 0;
   Backoff backoff_;
   std::optional<Failure> failure_;

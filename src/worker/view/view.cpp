@@ -30,9 +30,9 @@ void View::finish(Step& step) {
   if (write_) phase_ = conclude_write(step);
   write_.reset();
   update_status(step);
-  const auto is_suspended = [](const View* inner) { return inner->notice_.has_halted(); };
+  const auto has_notice = [](const View* inner) { return inner->notice_.has_notice(); };
   notice_.update(step, status_, phase_ == Phase::error ? error() : nullptr,
-                 std::ranges::any_of(inner_views_, is_suspended));
+                 std::ranges::any_of(inner_views_, has_notice));
 }
 
 /// For a transition that ends the view's work in this step. Returns the phase that it leaves.
@@ -79,8 +79,8 @@ void View::update_status(const Step& step) {
     status_.live_clock = step.previous_clock;
   }
   if (phase_ == Phase::live && (before != Phase::live || last_input_step_ == step.number)) {
-    status_.witness = pg::call(GetTopFullTransactionId);
-    if (before != Phase::live) status_.live_since = status_.witness;
+    status_.last_input_xid = pg::call(GetTopFullTransactionId);
+    if (before != Phase::live) status_.live_since = status_.last_input_xid;
   }
 
   const Definition* defined = definition();

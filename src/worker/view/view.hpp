@@ -1,6 +1,6 @@
 #pragma once
 
-#include "worker/store/standby_notice.hpp"
+#include "worker/store/notice_keeper.hpp"
 #include "worker/store/view_write.hpp"
 #include "worker/view/dataflow.hpp"
 #include "worker/view/state.hpp"
@@ -9,9 +9,8 @@ namespace live_views::worker {
 
 /// A view's operators, and the rows that their output is written to.
 struct Operators {
-  Operators(const engine::OperatorPtr& root, const Definition& definition, Oid view,
-            const Step& step)
-      : dataflow(root, definition, step), stored(std::make_shared<StoredRows>(view)) {}
+  Operators(const scan::PlanParts& plan, const Definition& definition, Oid view, const Step& step)
+      : dataflow(plan, definition, step), stored(std::make_shared<StoredRows>(view)) {}
 
   Dataflow dataflow;
   std::shared_ptr<StoredRows> stored;
@@ -126,7 +125,7 @@ class View {
   std::optional<pg::Error> input_error_;
 
   shared::ViewStatus status_;
-  StandbyNotice notice_{oid_};
+  NoticeKeeper notice_{oid_};
   bool has_news_ = true;
 };
 
