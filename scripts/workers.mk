@@ -1,9 +1,12 @@
 # Benchmarks of the workers. For example: make bench-workers OPTIONS='--only drain'
 
-.PHONY: bench-workers bench-large-state bench-tpch-memory bench-width
+.PHONY: bench-workers bench-harm bench-large-state bench-tpch-memory bench-width
 
 bench-workers: extension
 	$(RUN_PYTHON) bench/worker_costs.py $(OPTIONS)
+
+bench-harm: extension
+	$(RUN_PYTHON) bench/harm.py $(OPTIONS)
 
 bench-large-state: extension
 	$(RUN_PYTHON) bench/large_state.py $(OPTIONS)

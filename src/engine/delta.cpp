@@ -32,6 +32,13 @@ void Delta::consolidate() {
   used_ = kept - buffer_.data();
 }
 
+void consolidate_if_mixed(Delta& changes) {
+  bool adds = false;
+  bool removes = false;
+  for (const Change change : changes) (change.weight > 0 ? adds : removes) = true;
+  if (adds && removes) changes.consolidate();
+}
+
 void Delta::clear() {
   constexpr std::size_t kKeptWords = std::size_t{8} * 1024;
   if (buffer_.capacity() > kKeptWords) buffer_ = {};

@@ -93,6 +93,9 @@ class Delta {
   std::size_t size_ = 0;
 };
 
+/// Nets the changes if any of them could cancel.
+void consolidate_if_mixed(Delta& changes);
+
 /// Visits each change, and shows its row to `prepare` a little earlier. That gets a few rows at a
 /// time, so that their misses of the processor's cache can overlap.
 template <class Prepare, class Visit>

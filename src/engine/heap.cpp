@@ -1,6 +1,9 @@
 #include "engine/heap.hpp"
 
 #include <sys/mman.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -194,6 +197,11 @@ class LargeBlocks {
     spare_bytes_ += bytes;
   }
 
+  void unmap_spares() noexcept {
+    for (Block& block : spare_) unmap(std::exchange(block, {}));
+    spare_bytes_ = 0;
+  }
+
  private:
   struct Block {
     void* start = nullptr;
@@ -228,6 +236,13 @@ void share_budget(std::atomic<std::size_t>& taken) { budget.share(&taken); }
 void leave_shared_budget() { budget.share(nullptr); }
 
 std::size_t taken_by_others() { return budget.taken_by_others(); }
+
+void return_free_memory() {
+  large_blocks.unmap_spares();
+#ifdef __GLIBC__
+  malloc_trim(0);  // By itself, `free` gives back only the top of its heap.
+#endif
+}
 
 void* allocate(std::size_t bytes, Pool pool) {
   if (!kIsSanitized && bytes <= kLargestInSlab) return small_blocks().allocate(bytes);

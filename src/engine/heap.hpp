@@ -22,6 +22,9 @@ void share_budget(std::atomic<std::size_t>& taken);
 void leave_shared_budget();
 std::size_t taken_by_others();
 
+/// Gives the system the free memory that is kept for the next large change. It can take a while.
+void return_free_memory();
+
 /// Throws `std::bad_alloc`, or what `open_file` throws.
 void* allocate(std::size_t bytes, Pool pool);
 void release(void* block, std::size_t bytes) noexcept;

@@ -1,7 +1,5 @@
 #include "engine/recursion.hpp"
 
-#include "engine/interrupts.hpp"
-
 namespace live_views::engine {
 
 /// Files the recursive term's rows under the next depth.

@@ -31,8 +31,10 @@ class Pacer {
     while (GetCurrentTimestamp() < last_needed_ + kLinger || !retire()) {
       lane_.idle = false;
       const bool wanted = lane_.step_wanted.exchange(false);
+      const TimestampTz started = GetCurrentTimestamp();
       const TimestampTz due = stepper_.step(wanted);
       const TimestampTz now = GetCurrentTimestamp();
+      return_memory_when_calm(now, now - started);
       if (is_needed()) last_needed_ = now;
       // Whoever has just read is likely to write and read again.
       wait_for_work(due, wanted ? now : now + milliseconds(shared::options.step_interval));
@@ -40,6 +42,14 @@ class Pacer {
   }
 
  private:
+  /// One large change is often followed by another, which can use the same memory.
+  void return_memory_when_calm(TimestampTz now, Time step_took) {
+    if (step_took > milliseconds(40)) return_memory_at_ = now + seconds(2);
+    if (now < return_memory_at_) return;
+    return_memory_at_ = kNever;
+    engine::heap::return_free_memory();
+  }
+
   bool is_needed() const {
     const auto others = lane_.database->lanes.subspan(1);
     return !stepper_.views().empty() || lane_.has_moves ||
@@ -88,6 +98,7 @@ class Pacer {
 
   shared::Lane& lane_;
   Stepper stepper_;
+  Time return_memory_at_ = kNever;
   TimestampTz last_needed_ = GetCurrentTimestamp();
 };
 

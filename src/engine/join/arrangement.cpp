@@ -2,13 +2,6 @@
 
 namespace live_views::engine {
 
-void consolidate_if_mixed(Delta& changes) {
-  bool adds = false;
-  bool removes = false;
-  for (const Change change : changes) (change.weight > 0 ? adds : removes) = true;
-  if (adds && removes) changes.consolidate();
-}
-
 void MemoryArrangement::step(Delta& output) {
   was_empty_ = index_->empty();
   output.append(input(0).output());

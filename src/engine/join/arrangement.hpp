@@ -89,7 +89,4 @@ class PassingArrangement final : public Arrangement {
   std::unique_ptr<RowIndex> first_rows_;
 };
 
-/// Nets the changes if any of them could cancel.
-void consolidate_if_mixed(Delta& changes);
-
 }  // namespace live_views::engine

@@ -112,7 +112,14 @@ class HeapWriter {
 void write_heap(Relation relation, Writes& writes) {
   HeapWriter writer(relation, writes.indexing);
   for (Write& write : writes.deletes) writer.remove(write);
-  for (Write& write : writes.updates) writer.update(write);
+  // They are in the order of the heap, which need not be that of their rows in memory.
+  constexpr std::size_t kAhead = 4;
+  for (std::size_t next = 0; next < writes.updates.size(); ++next) {
+    if (next + kAhead < writes.updates.size()) {
+      __builtin_prefetch(writes.updates[next + kAhead].row.words().data());
+    }
+    writer.update(writes.updates[next]);
+  }
   for (std::span<Write> rest = writes.inserts; !rest.empty();) {
     rest = rest.subspan(writer.insert_some(rest));
   }
