@@ -94,6 +94,9 @@ def test_unrelated_objects_reload_nothing(db):
     "SELECT answer::time FROM form",
     "SELECT answer::timetz FROM form",
     "SELECT ('[' || answer || ',)')::tstzrange, (left(answer, 0) || '10:00')::time FROM form",
+    "SELECT at FROM form, jsonb_to_record(jsonb_build_object('at', answer)) AS r(at time)",
+    "SELECT ('{' || answer || '}')::time[] FROM form",
+    "SELECT answer::timestamptz AS at, length(answer) * '1h'::interval + '1:00'::timetz FROM form",
     "SELECT DISTINCT answer::timestamptz AS at, ''::tsvector FROM form"])
 def test_now_in_the_data_moves_without_a_write(db, query):
     db.execute(f"CREATE TABLE form (answer text); CREATE LIVE VIEW v AS {query}")
@@ -122,6 +125,27 @@ def test_other_times_in_the_data_leave_a_view_at_rest(db, expression):
     db.execute("INSERT INTO form VALUES ('11:00')")
     db.assert_stored_equals_query("v")
     assert "Live View Query" not in str(db.rows("EXPLAIN ANALYZE TABLE v"))
+
+
+def test_now_in_the_data_is_seen_where_parallel_workers_could_parse_it(db):
+    db.execute(f"ALTER DATABASE {db.name} SET min_parallel_table_scan_size = 0;"
+               f"ALTER DATABASE {db.name} SET parallel_setup_cost = 0;"
+               f"ALTER DATABASE {db.name} SET parallel_leader_participation = off")
+    db.execute("""CREATE TABLE form AS SELECT '2020-01-01' AS answer FROM generate_series(1, 5000);
+        CREATE LIVE VIEW v AS SELECT DISTINCT max(answer::timestamptz), ''::tsvector FROM form
+          UNION SELECT NULL, 'a'""")
+    db.execute("INSERT INTO form VALUES ('now'); ANALYZE form")
+    first = db.stored("v")
+    assert not db.status("v")["incremental"]
+    with db.setting("live_views.max_staleness", -1):
+        wait_until(lambda: db.multiset("TABLE v") != first, "the stored time to move", 10)
+
+
+def test_a_time_that_is_parsed_in_a_zone_with_daylight_saving_is_recomputed(db):
+    db.execute("""SET timezone = 'Europe/Paris'; CREATE TABLE form AS SELECT '10:00' AS answer;
+                  CREATE LIVE VIEW v AS SELECT answer::timetz FROM form""")
+    db.assert_stored_equals_query("v")
+    assert not db.status("v")["incremental"]
 
 
 def test_a_read_that_runs_the_query_uses_no_outdated_plan_of_a_body(db):

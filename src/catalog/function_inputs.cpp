@@ -7,6 +7,7 @@
 #include "catalog/object_names.hpp"
 #include "catalog/parsing_inputs.hpp"
 #include "catalog/refusal.hpp"
+#include "catalog/relation_inputs.hpp"
 #include "pg/list.hpp"
 #include "pg/nodes.hpp"
 
@@ -288,6 +289,16 @@ void add_value_function(Inputs& inputs, const SQLValueFunction& function, Enclos
     case SVFOP_CURRENT_CATALOG: refuse("use CURRENT_CATALOG", kUnseenChange);
     case SVFOP_CURRENT_SCHEMA: refuse("use CURRENT_SCHEMA", kUnseenChange);
     default: add_clock(inputs, enclosure);
+  }
+}
+
+void add_parsed_times(Inputs& inputs, Oid type) {
+  constexpr std::array<Oid, 5> kTimes = {TIMETZOID, TIMEOID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID};
+  if (!holds_type(type, kTimes)) return;
+  inputs.parses_times = true;
+  // Text without an offset gets today's.
+  if (holds_type(type, std::span(kTimes).first(1)) && !keeps_its_offset(session_timezone)) {
+    add_unseen_changes(inputs, "timetz_in", {});
   }
 }
 

@@ -21,6 +21,9 @@ void add_value_function(Inputs& inputs, const SQLValueFunction& function, Enclos
 /// Adds all inputs of a rewritten query, or of an expression. May raise.
 void add_tree(Inputs& inputs, Node* tree, Enclosure enclosure);
 
+/// Notes the dates and times in a type that the query makes out of text. May raise.
+void add_parsed_times(Inputs& inputs, Oid type);
+
 /// A text column of a row of pg_proc, or null. May raise.
 char* text_field(HeapTuple function, AttrNumber field);
 

@@ -22,9 +22,8 @@ struct Inputs {
   /// The name of a function inside which tables or the clock are read, out of the operators' sight.
   const char* opaque_function = nullptr;
   bool has_foreign_tables = false;
-  /// It may read the clock without depending on it, as when a function parses a `time`, or
-  /// inside a function that claims not to.
-  bool needs_true_clock = false;
+  /// It may make a date or time out of text, which can name the clock.
+  bool parses_times = false;
   /// What the search for inputs has met so far.
   List* calls = NIL;
   List* unparsed_bodies = NIL;

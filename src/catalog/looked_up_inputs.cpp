@@ -1,6 +1,5 @@
 #include "catalog/looked_up_inputs.hpp"
 
-#include <array>
 #include <string_view>
 #include <utility>
 
@@ -29,10 +28,6 @@ namespace {
 template <class Form>
 const Form& form_of(HeapTuple row) {
   return *reinterpret_cast<const Form*>(GETSTRUCT(row));
-}
-
-bool holds_time_of_day(Oid type) {
-  return holds_type(type, std::array<Oid, 2>{TIMEOID, TIMETZOID});
 }
 
 /// For a cache whose first key is a name: the objects of that name, in all schemas.
@@ -108,22 +103,11 @@ void follow_name(Inputs& inputs, const char* name) {
   for_each_named(TYPENAMENSP, name, [&](HeapTuple row) {
     const auto& type = form_of<FormData_pg_type>(row);
     if (add_candidate(inputs, type.oid, type.typnamespace)) add_type(inputs, type.oid);
-    if (type.oid >= FirstNormalObjectId && holds_time_of_day(type.oid))
-      inputs.needs_true_clock = true;
   });
   for_each_named(COLLNAMEENCNSP, name, [&](HeapTuple row) {
     const auto& collation = form_of<FormData_pg_collation>(row);
     add_candidate(inputs, collation.oid, collation.collnamespace);
   });
-}
-
-/// `rest` is the text after the word.
-bool word_needs_true_clock(std::string_view word, const char* rest) {
-  while (isspace(static_cast<unsigned char>(*rest)) != 0) ++rest;
-  if (word == "now") return *rest == '(';
-  if (word == "time") return pg_strncasecmp(rest, "zone", strlen("zone")) != 0;
-  return word == "timetz" || word == "current_timestamp" || word == "localtimestamp" ||
-         word == "transaction_timestamp";
 }
 
 /// Any word of a body may be a name, whatever the language.
@@ -145,7 +129,6 @@ void follow_words(Inputs& inputs, char* body) {
     while (in_word(start[length])) ++length;
     const char* word = downcase_truncate_identifier(start, length, false);
     follow_name(inputs, word);
-    if (word_needs_true_clock(word, start + length)) inputs.needs_true_clock = true;
     if (strcmp(word, "execute") != 0) continue;
     add_catalog(inputs, ProcedureRelationId, ProcedureOidIndexId);
     add_catalog(inputs, OperatorRelationId, OperatorOidIndexId);
@@ -176,15 +159,11 @@ struct Follower {
   Inputs& inputs;
 
   bool operator()(Node* node) {
-    if (IsA(node, SQLValueFunction)) inputs.needs_true_clock = true;
     note_lookups(inputs, node);
     check_functions_in_node(
         node,
         [](Oid function, void* self) {
-          Inputs& found = static_cast<Follower*>(self)->inputs;
-          if (function == F_NOW || function == F_TRANSACTION_TIMESTAMP)
-            found.needs_true_clock = true;
-          follow_function(found, function);
+          follow_function(static_cast<Follower*>(self)->inputs, function);
           return false;
         },
         this);
@@ -200,12 +179,17 @@ bool introduces_type(const Node* node) {
          IsA(node, Aggref) || IsA(node, WindowFunc) || pg::is_json_query(node);
 }
 
-/// The types that the node may make out of text, by input functions that the query does not show.
+/// The types that the node may make out of text, also by input functions that the query does not
+/// show.
 const List* parsed_types(Node* node) {
   if (const auto* call = NODE_AS(RangeTblFunction, node)) return call->funccoltypes;
   if (const auto* table = NODE_AS(TableFunc, node)) return table->coltypes;
   if (pg::is_json_query(node)) return list_make1_oid(exprType(node));
-  return IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ? part_types(exprType(node)) : NIL;
+  const auto* call = NODE_AS(FuncExpr, node);
+  const bool takes_text = call != nullptr && call->args != NIL &&
+                          exprType(pg::as_node(linitial(call->args))) == CSTRINGOID;
+  if (takes_text || IsA(node, CoerceViaIO)) return list_make1_oid(exprType(node));
+  return call == nullptr ? NIL : part_types(call->funcresulttype);
 }
 
 bool is_in_use(const Inputs& inputs, Oid type) {
@@ -255,7 +239,6 @@ bool add_version(Inputs& inputs, HeapTuple function) {
                     [](Oid type) { return get_typtype(type) == TYPTYPE_PSEUDO; });
     if (takes_any_value && strstr(NameStr(form.proname), "json") != nullptr)
       inputs.makes_json = true;
-    if (form.oid == F_TIME_IN || form.prorettype == TIMETZOID) inputs.needs_true_clock = true;
     return false;
   }
   if (list_member_oid(inputs.functions, form.oid)) return false;
@@ -283,7 +266,7 @@ void note_lookups(Inputs& inputs, Node* node) {
   if (introduces_type(node)) add_type(inputs, exprType(node));
   if (pg::is_json_constructor(node)) inputs.makes_json = true;
   for (const Oid type : pg::Each<Oid>(parsed_types(node))) {
-    if (holds_time_of_day(type)) inputs.needs_true_clock = true;
+    add_parsed_times(inputs, type);
   }
 }
 

@@ -37,20 +37,20 @@ void Environment::activate() {
   active = this;
   outer_guard = std::exchange(catalog::table_guard, {true, NIL});
   caller = pg::call([&] { return catalog::become_owner(owner_, settings_.c_str()); });
-  if (hides_clock_) hide_clock();
+  pg::call(watch_clock_words);
 }
 
 void Environment::recover() {
   if (std::exchange(active, nullptr) == nullptr) return;
   catalog::table_guard = outer_guard;
-  show_clock();
+  stop_watching_clock_words();
   subtransaction.roll_back();
 }
 
 void Environment::leave() {
   if (std::exchange(active, nullptr) == nullptr) return;
   catalog::table_guard = outer_guard;
-  show_clock();
+  stop_watching_clock_words();
   pg::call([] { catalog::leave_owner(caller); });
   subtransaction.commit();
 }

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "engine/operator.hpp"
-#include "eval/hidden_clock.hpp"
+#include "eval/clock_words.hpp"
 #include "pg/guard.hpp"
 
 namespace live_views::eval {
@@ -13,8 +13,7 @@ namespace live_views::eval {
 /// subtransaction that an error can be rolled back to. At most one is active.
 class Environment final : public engine::Context {
  public:
-  Environment(Oid owner, std::string settings, bool hides_clock = false)
-      : owner_(owner), settings_(std::move(settings)), hides_clock_(hides_clock) {}
+  Environment(Oid owner, std::string settings) : owner_(owner), settings_(std::move(settings)) {}
 
   void activate() override;
   void recover() override;
@@ -27,7 +26,6 @@ class Environment final : public engine::Context {
  private:
   Oid owner_;
   std::string settings_;
-  bool hides_clock_;
 };
 
 /// Runs `body` as `pg::call` does, in the active environment, and returns false if it raised a
@@ -35,7 +33,10 @@ class Environment final : public engine::Context {
 template <class Body>
 bool attempt(Body&& body) {
   try {
-    pg::call([&] { watch_clock(body); });
+    pg::call([&] {
+      body();
+      reject_clock_words();
+    });
     return true;
   } catch (const pg::Error& error) {
     Environment::absorb(error);

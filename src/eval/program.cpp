@@ -23,7 +23,6 @@ Program::Program(std::size_t width, const std::vector<Instruction>& instructions
     pg::call([&] {
       fix_opfuncids(expression);
       step.state = ExecInitExpr(reinterpret_cast<Expr*>(expression), nullptr);
-      spare_times_of_day(step.state);
       if (!instruction.filters) step.storage = Storage::of(exprType(expression));
     });
     step.kernel = Kernel::of(expression);
@@ -69,6 +68,7 @@ engine::Value Program::interpret(const Step& step) {
   const MemoryContext caller = MemoryContextSwitchTo(row_memory_.get());
   bool is_null = false;
   const Datum datum = ExecEvalExpr(step.state, &context_, &is_null);
+  reject_clock_words();
   const engine::Value result = to_value(datum, is_null, step.storage.value_or(Storage{1, true}));
   MemoryContextSwitchTo(caller);
   return result;

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "catalog/run_query.hpp"
-#include "eval/hidden_clock.hpp"
 
 namespace live_views::eval {
 namespace {
@@ -132,9 +131,7 @@ engine::Row TuplePacker::pack(HeapTuple tuple, TupleTableSlot* slot,
 void query_rows(const catalog::Inputs& inputs, int cursor_options,
                 const std::function<void(engine::Row)>& visit) {
   RowReceiver receiver(visit);
-  pg::call([&] {
-    watch_clock([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
-  });
+  pg::call([&] { catalog::run_query(inputs, inputs.query, &receiver, cursor_options); });
 }
 
 }  // namespace live_views::eval

@@ -16,14 +16,12 @@ namespace live_views::worker {
 namespace {
 
 /// Views can share operators only if they share the environment.
-std::shared_ptr<eval::Environment> environment_for(Oid owner, const std::string& settings,
-                                                   bool hides_clock) {
-  static std::map<std::tuple<Oid, std::string, bool>, std::weak_ptr<eval::Environment>> known;
+std::shared_ptr<eval::Environment> environment_for(Oid owner, const std::string& settings) {
+  static std::map<std::pair<Oid, std::string>, std::weak_ptr<eval::Environment>> known;
   std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-  auto& entry = known[{owner, settings, hides_clock}];
+  auto& entry = known[{owner, settings}];
   auto environment = entry.lock();
-  if (!environment)
-    entry = environment = std::make_shared<eval::Environment>(owner, settings, hides_clock);
+  if (!environment) entry = environment = std::make_shared<eval::Environment>(owner, settings);
   return environment;
 }
 
@@ -37,12 +35,10 @@ Definition::Definition(Relation view, const catalog::Inputs& inputs, Tables& tab
       refresh_interval_(inputs.has_foreign_tables ? milliseconds(shared::options.refresh_interval)
                                                   : 0),
       uses_clock_(inputs.uses_clock),
-      hides_clock_(!inputs.needs_true_clock),
       uses_objects_(inputs.types != NIL || inputs.functions != NIL),
       environment_(environment_for(view->rd_rel->relowner, pg::call([&] {
                                      return catalog::saved_settings(RelationGetRelid(view));
-                                   }),
-                                   hides_clock_)) {
+                                   }))) {
   for (const Oid relation : pg::Each<Oid>(inputs.relations)) relations_.push_back(relation);
   for (const Oid table : pg::Each<Oid>(inputs.tables)) {
     tables_.push_back(tables.follow(table, pg::call([&] { return catalog::current_file(table); }),
@@ -80,17 +76,17 @@ void Definition::lock_relations() const {
 
 void Definition::run_query(const catalog::Inputs& inputs,
                            const std::function<void(engine::Row)>& visit) {
-  const auto run = [&] { eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, visit); };
-  if (!hides_clock_ || uses_clock_ || refresh_interval_ != 0) return run();
-  eval::hide_clock();
+  if (uses_clock_) return eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, visit);
+  // What a parallel worker parses would go unseen.
+  const bool parses_times = inputs.parses_times || inputs.unparsed_bodies != NIL;
+  pg::call(eval::watch_clock_words);
   try {
-    run();
+    eval::query_rows(inputs, parses_times ? 0 : CURSOR_OPT_PARALLEL_OK, visit);
+    uses_clock_ = eval::stop_watching_clock_words();
   } catch (...) {
-    eval::show_clock();
-    if (!eval::was_clock_read()) throw;
+    uses_clock_ = eval::stop_watching_clock_words();
+    if (!uses_clock_) throw;
   }
-  eval::show_clock();
-  uses_clock_ = eval::was_clock_read();
   if (uses_clock_) throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has read the clock");
 }
 

@@ -44,7 +44,6 @@ class Definition {
   uint64 shape_;
   TimestampTz refresh_interval_;
   bool uses_clock_;
-  bool hides_clock_;
   bool uses_objects_;
   std::vector<Oid> relations_;
   std::multimap<Oid, std::shared_ptr<Table>> partitions_;

@@ -34,7 +34,7 @@ engine::Delta Poll::read(const Definition& definition) const {
   lock_at_once(source_->relation(), AccessShareLock);
   engine::Delta rows;
   definition.environment()->activate();
-  eval::show_clock();
+  eval::stop_watching_clock_words();  // Each poll reads the clock anew.
   try {
     catalog::Inputs inputs;
     pg::call([&] {
