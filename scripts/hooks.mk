@@ -3,4 +3,4 @@
 .PHONY: test-hooks
 
 test-hooks: packages-test extension
-	$(SYSTEM_PYTHON) -m pytest test/test_other_extensions.py -m '' $(PYTEST_OPTIONS)
+	$(SYSTEM_PYTHON) -m pytest test/read/test_other_extensions.py -m '' $(PYTEST_OPTIONS)

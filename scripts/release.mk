@@ -56,7 +56,7 @@ test-packages: packages-test dist deb
 
 # Builds the last release, which must be in this clone's history.
 test-update: packages-test extension
-	$(SYSTEM_PYTHON) -m pytest test/test_released.py -m slow $(PYTEST_OPTIONS)
+	$(SYSTEM_PYTHON) -m pytest test/operations/test_released.py -m slow $(PYTEST_OPTIONS)
 
 soak: extension
 	$(RUN_PYTHON) test/soak.py $(SOAK_OPTIONS)

@@ -8,7 +8,7 @@ from harness.database import temporary_database
 from harness.server import (PATIENCE_SECONDS, TEST_SETTINGS, empty_server, temporary_installation,
                             temporary_server)
 
-pytest.register_assert_rewrite("operations.shop")
+pytest.register_assert_rewrite("shop")
 
 # A hang should fail one test, not stall the suite.
 SETTINGS = {**TEST_SETTINGS, "statement_timeout": f"{2 * PATIENCE_SECONDS}s"}

@@ -1,1 +1,1 @@
-"""What happens around views in production: migrations, backups, failover, security, faults."""
+"""What happens around views in production: backups, replication, standbys and upgrades."""

@@ -8,7 +8,7 @@ import pytest
 from harness.database import Database, temporary_database
 from harness.server import (TEST_SETTINGS, empty_server, temporary_installation, temporary_server,
                             wait_until)
-from operations.shop import VIEWS, WRITES, assert_maintained, assert_right, client, open_shop
+from shop import VIEWS, WRITES, assert_maintained, assert_right, client, open_shop
 
 DAILY = "SELECT placed::date AS day, count(*) FROM orders GROUP BY 1"
 ZONE = "Asia/Tokyo"

@@ -5,8 +5,8 @@ import pytest
 from harness.database import Database, temporary_database
 from harness.server import wait_until
 from load import Writers
-from operations.shop import (TABLES, VIEWS, WRITES, assert_maintained, assert_reads_right,
-                             assert_right, await_replay, create_views, open_shop)
+from shop import (TABLES, VIEWS, WRITES, assert_maintained, assert_reads_right,
+                  assert_right, await_replay, create_views, open_shop)
 
 
 def test_a_standby_serves_views_and_maintains_them_once_promoted(private_db, copy_server):

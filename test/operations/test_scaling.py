@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from harness.database import Database
-from operations.shop import ROWS, TABLES, VIEWS, WRITES, assert_right, create_views, failure
+from shop import ROWS, TABLES, VIEWS, WRITES, assert_right, create_views, failure
 
 
 @pytest.fixture

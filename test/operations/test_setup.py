@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from harness.database import Database
-from operations.shop import assert_right, failure
+from shop import assert_right, failure
 
 CREATE = """CREATE EXTENSION IF NOT EXISTS live_views; CREATE TABLE t AS SELECT 1 AS n;
             CREATE MATERIALIZED VIEW v USING live AS SELECT n FROM t"""

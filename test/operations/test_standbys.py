@@ -5,8 +5,8 @@ import pytest
 
 from harness.database import Database
 from harness.server import wait_until
-from operations.shop import (WRITES, assert_reads_right, assert_right, await_replay, await_state,
-                             client, failure, open_shop)
+from shop import (WRITES, assert_reads_right, assert_right, await_replay, await_state,
+                  client, failure, open_shop)
 
 HALTS = "SELECT count(*) FROM live_views.change_log WHERE stream = 0"
 

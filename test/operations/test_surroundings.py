@@ -3,7 +3,7 @@
 import pytest
 
 from harness.database import Database
-from operations.shop import VIEWS, WRITES, assert_maintained, assert_right, open_shop
+from shop import VIEWS, WRITES, assert_maintained, assert_right, open_shop
 
 STRICT_SETTINGS = {
     "shared_preload_libraries": "auto_explain, live_views, pg_stat_statements",

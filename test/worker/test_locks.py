@@ -92,8 +92,8 @@ HOLDERS = {
 
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_the_worker_gives_way_to_a_waiting_lock_and_still_finishes(private_db, holder):
-    """The work lasts until an advisory lock is released, so the statement can only get its lock from a
-    worker that gives way."""
+    """The work lasts until an advisory lock is released, so the statement can only get its lock
+    from a worker that gives way."""
     db = private_db({"live_views.memory_limit": "16MB"})
     setup, relation, statement = HOLDERS[holder]
     db.execute(f"""

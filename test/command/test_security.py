@@ -5,7 +5,7 @@ import pytest
 
 from harness.database import Database
 from harness.server import wait_until
-from operations.shop import assert_right, failure
+from shop import assert_right, failure
 
 DENIED = psycopg.errors.InsufficientPrivilege
 

@@ -11,7 +11,7 @@ import pytest
 from conftest import SETTINGS
 from harness.installation import REPOSITORY
 from harness.server import temporary_server
-from test_cases import CASES, run_case
+from plan.test_cases import CASES, run_case
 
 # With these settings each looks at every statement.
 LIBRARIES = {
@@ -44,7 +44,7 @@ def installed(installation):
                     "-isystem", directory("--includedir-server"),
                     "-idirafter", directory("--includedir"),
                     "-idirafter", REPOSITORY / "src/pg/fallback",
-                    REPOSITORY / "test/hook_checker.cpp", "-o", libraries / "hook_checker.so"],
+                    REPOSITORY / "test/read/hook_checker.cpp", "-o", libraries / "hook_checker.so"],
                    check=True)
     (libraries / "hook_checker.so").chmod(0o755)
     return [name for name in LIBRARIES if (libraries / f"{name}.so").exists()]

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from harness.server import REQUIRED_SETTINGS, wait_until
-from test_large_state import SHOP, SMALL_MEMORY, change_shop
+from scan.test_large_state import SHOP, SMALL_MEMORY, change_shop
 
 TABLES = SHOP + """
 CREATE TABLE regions AS SELECT i AS region, 'r' || i AS title FROM generate_series(0, 4) i;

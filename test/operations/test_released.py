@@ -7,7 +7,7 @@ import pytest
 from harness.database import Database, temporary_database
 from harness.installation import REPOSITORY, Installation
 from harness.server import TEST_SETTINGS, temporary_directory, temporary_server, wait_until
-from subscriptions.follower import Follower, open_shop, order, raises, subscribe
+from subscribe.follower import Follower, open_shop, order, raises, subscribe
 
 pytestmark = pytest.mark.slow
 

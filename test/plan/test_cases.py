@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-CASES = sorted((Path(__file__).parent / "cases").glob("*.sql"))
+CASES = sorted((Path(__file__).parents[1] / "cases").glob("*.sql"))
 
 
 def run_in_psql(db, script):

@@ -8,8 +8,8 @@ import pytest
 from harness.database import Database, temporary_database
 from harness.server import wait_until
 from load import Writers
-from operations.shop import (VIEWS, WRITES, assert_maintained, assert_reads_right, assert_right,
-                             create_views, failure, open_shop)
+from shop import (VIEWS, WRITES, assert_maintained, assert_reads_right, assert_right,
+                  create_views, failure, open_shop)
 
 
 def await_no_workers(db):

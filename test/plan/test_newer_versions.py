@@ -3,8 +3,8 @@
 import psycopg
 import pytest
 
-from operations.shop import failure
-from test_queries import CHANGES, TABLES
+from shop import failure
+from plan.test_queries import CHANGES, TABLES
 from typed_sample import check_steps
 
 FOREVER = "CASE a WHEN 1 THEN timestamptz 'infinity' WHEN 2 THEN '-infinity' ELSE '2000-01-01' END"

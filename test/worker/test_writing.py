@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from harness.server import wait_until
-from operations.shop import await_state, failure
+from shop import await_state, failure
 
 NEXT_XID = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint"
 ROWS = 20_000
@@ -61,7 +61,8 @@ def test_a_failure_takes_back_nothing_of_the_views_written_with_it(db):
         db.assert_stored_equals_query(view)
     moved = sum(diff * total for _, diff, total in db.rows(follow, [cursor]) if diff)
     assert moved == sum(range(1, 51))
-    assert db.value("SELECT changes FROM live_views.explain('v0') WHERE id = 1") == 50 + 2 * (7 + 50 + 49)
+    rows_read = db.value("SELECT changes FROM live_views.explain('v0') WHERE id = 1")
+    assert rows_read == 50 + 2 * (7 + 50 + 49), "the view was loaded again"
 
 
 OBSTACLES = {

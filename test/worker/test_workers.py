@@ -7,7 +7,7 @@ import pytest
 
 from harness.server import wait_until
 from load import Writers
-from operations.shop import WRITES, assert_maintained, assert_right, open_shop
+from shop import WRITES, assert_maintained, assert_right, open_shop
 
 SEVERAL = {"live_views.max_workers": 3}
 POTS = ["a", "b", "c"]

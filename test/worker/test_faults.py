@@ -7,8 +7,8 @@ import pytest
 
 from harness.database import Database
 from harness.server import SANITIZED, private_memory, wait_until
-from operations.shop import (WRITES, assert_maintained, assert_reads_right, assert_right,
-                             await_state, failure, open_shop)
+from shop import (WRITES, assert_maintained, assert_reads_right, assert_right,
+                  await_state, failure, open_shop)
 
 MEGABYTE = 1 << 20
 without_sanitizer = pytest.mark.skipif(SANITIZED, reason="a sanitizer changes the use of memory")

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from harness.server import wait_until
-from operations.shop import VIEWS, WRITES, assert_maintained, assert_right, failure, open_shop
+from shop import VIEWS, WRITES, assert_maintained, assert_right, failure, open_shop
 
 CHANGES = [
     "ALTER TABLE orders ADD COLUMN extra int DEFAULT 5",

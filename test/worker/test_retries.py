@@ -3,7 +3,7 @@
 import pytest
 
 from harness.server import wait_until
-from operations.shop import await_state
+from shop import await_state
 
 # Loops while the test holds an advisory lock, so that the cause can go with no change of a table.
 STUCK = """
