@@ -51,6 +51,7 @@ bool StepWait::is_ancient(const shared::View& view, FullTransactionId step) cons
 }
 
 bool StepWait::snapshot_sees(const shared::View& view, FullTransactionId step) const {
+  if (!FullTransactionIdIsValid(step)) return false;
   return is_ancient(view, step) || shared::sees(*snapshot_, XidFromFullTransactionId(step));
 }
 

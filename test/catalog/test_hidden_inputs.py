@@ -127,6 +127,16 @@ def test_other_times_in_the_data_leave_a_view_at_rest(db, expression):
     assert "Live View Query" not in str(db.rows("EXPLAIN ANALYZE TABLE v"))
 
 
+def test_a_view_leaves_the_clock_when_now_leaves_its_data(db):
+    db.execute("""CREATE TABLE form AS SELECT 'now' AS answer;
+                  CREATE LIVE VIEW v AS SELECT answer::timestamptz FROM form""")
+    db.wait("v")
+    db.execute("UPDATE form SET answer = '2020-01-01'")
+    db.assert_stored_equals_query("v")
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE form")
+    assert "Live View Query" not in str(db.rows("EXPLAIN ANALYZE TABLE v"))
+
+
 def test_now_in_the_data_is_seen_where_parallel_workers_could_parse_it(db):
     db.execute(f"ALTER DATABASE {db.name} SET min_parallel_table_scan_size = 0;"
                f"ALTER DATABASE {db.name} SET parallel_setup_cost = 0;"

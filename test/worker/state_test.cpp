@@ -134,6 +134,14 @@ TEST(Attempts, ALockIsNoErrorAndIsRetriedSoon) {
   EXPECT_EQ(attempts.next(), kNow + milliseconds(5));
 }
 
+TEST(Attempts, AnObstacleThatWasNotConfirmedIsTriedWhenItExpires) {
+  Attempts attempts;
+  attempts.fail(failure(Cause::data), kNow, 0);
+  EXPECT_EQ(attempts.next(), kNever);
+  attempts.recheck_at = kNow + kMinute;
+  EXPECT_EQ(attempts.next(), kNow + kMinute);
+}
+
 TEST(Attempts, AQueryRestsThreeTimesAsLongAsItRan) {
   Attempts attempts;
   attempts.fail(failure(Cause::data), kNow, 0);

@@ -126,6 +126,24 @@ def test_a_table_is_not_locked_while_its_change_goes_through_the_operators(db):
     db.assert_stored_equals_query("v")
 
 
+@pytest.mark.slow
+def test_a_table_is_not_locked_for_a_whole_change_that_its_view_ignores(private_db):
+    db = private_db({"max_wal_size": "4GB", "statement_timeout": 0})
+    db.execute(f"""CREATE TABLE t WITH (autovacuum_enabled = off) AS
+                     SELECT 1 AS k, v, 0 AS other FROM generate_series(1, 5000000) AS v;
+                   CREATE LIVE VIEW v AS {SUMS}""")
+    db.wait("v")
+    worker = db.worker("dataflow")
+    with db.stopped_worker("dataflow"):
+        db.execute("UPDATE t SET other = 1; INSERT INTO t VALUES (2, 2)")
+    while locks_of(db, worker, "t") == 0:
+        assert db.status("v")["rows_in"] == 0, "the worker was not seen at work"
+    db.execute("BEGIN; LOCK t")
+    wait_until(lambda: db.status("v")["state"] == "behind", "the worker to stop halfway", 10)
+    db.execute("COMMIT")
+    db.assert_stored_equals_query("v")
+
+
 def test_other_views_go_on_beside_a_long_write(db):
     """Each row of the write is quick, so the view never seems stuck."""
     db.execute(f"""

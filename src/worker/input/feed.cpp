@@ -84,10 +84,13 @@ void Feed::apply_changes(Step& step, engine::Scheduler* scheduler) {
           step.clock - backlog_since_ > milliseconds(shared::options.timeout);
 }
 
-/// Shortens `runs` by what it has read.
+/// Shortens `runs` by what it has read. Changes that the source would not notice fill no batch, so
+/// there is a limit of time too.
 void Feed::read_batch(std::span<capture::RowRun>& runs, eval::HeapReader& reader) {
   using Cursor = eval::HeapReader::Cursor;
-  for (; !runs.empty(); runs = runs.subspan(1)) {
+  const Time deadline = GetCurrentTimestamp() + milliseconds(50);
+  for (int count = 1; !runs.empty(); runs = runs.subspan(1), ++count) {
+    if (count % 8 == 0 && GetCurrentTimestamp() > deadline) return;
     capture::RowRun& run = runs.front();
     const bool removes = holds(run.old_block);
     const bool adds = holds(run.new_block);

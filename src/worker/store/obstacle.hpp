@@ -17,6 +17,7 @@ class Obstacle {
   const pg::Error& error() const { return error_; }
   /// Only then is `stands` exact. Any other refusal is believed for a minute.
   bool is_duplicate() const { return error_.sqlstate() == ERRCODE_UNIQUE_VIOLATION; }
+  Time expires_at() const { return is_duplicate() ? kNever : expires_at_; }
   /// Whether writing these netted changes would fail in the same way. Writes nothing. May raise.
   bool stands(Relation view, const engine::Delta& changes) const;
 

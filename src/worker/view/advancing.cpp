@@ -63,6 +63,7 @@ Phase View::advance(Incremental& state, Step& step) {
   if (std::exchange(state.has_failing_rows, dataflow.has_data_errors()) &&
       !state.has_failing_rows) {
     attempts.backoff.reset();
+    state.definition->forget_clock_words();
   }
   if (!may_attempt(attempts, step)) return phase_of(attempts, step);
   if (state.has_failing_rows) {
@@ -114,8 +115,11 @@ Phase View::advance(Failed& state, Step& step) {
 }
 
 Phase View::advance(Invalid& state, Step& step) {
-  if (step.clock >= state.retry_at) is_invalidated_ = true;
   step.step_again_by(state.retry_at);
+  if (step.clock >= state.retry_at) {
+    state.retry_at = kNever;
+    is_invalidated_ = true;
+  }
   return Phase::error;
 }
 

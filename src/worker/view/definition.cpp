@@ -10,6 +10,7 @@
 
 extern "C" {
 #include "catalog/partition.h"
+#include "utils/plancache.h"
 }
 
 namespace live_views::worker {
@@ -76,18 +77,23 @@ void Definition::lock_relations() const {
 
 void Definition::run_query(const catalog::Inputs& inputs,
                            const std::function<void(engine::Row)>& visit) {
-  if (uses_clock_) return eval::query_rows(inputs, CURSOR_OPT_PARALLEL_OK, visit);
+  const bool watches = !uses_clock();
   // What a parallel worker parses would go unseen.
-  const bool parses_times = inputs.parses_times || inputs.unparsed_bodies != NIL;
-  pg::call(eval::watch_clock_words);
+  const bool is_serial = watches && (inputs.parses_times || inputs.unparsed_bodies != NIL);
+  if (watches) pg::call(eval::watch_clock_words);
+  std::exception_ptr error;
   try {
-    eval::query_rows(inputs, parses_times ? 0 : CURSOR_OPT_PARALLEL_OK, visit);
-    uses_clock_ = eval::stop_watching_clock_words();
+    eval::query_rows(inputs, is_serial ? 0 : CURSOR_OPT_PARALLEL_OK, visit);
   } catch (...) {
-    uses_clock_ = eval::stop_watching_clock_words();
-    if (!uses_clock_) throw;
+    error = std::current_exception();
   }
-  if (uses_clock_) throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has read the clock");
+  if (eval::stop_watching_clock_words()) {
+    parses_clock_word_ = true;
+    throw pg::Error(ERRCODE_LOCK_NOT_AVAILABLE, "the view has read the clock");
+  }
+  // A procedural body's plan would keep the value of such a word, and hide it from the operators.
+  if (!watches && inputs.unparsed_bodies != NIL) ResetPlanCache();
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace live_views::worker

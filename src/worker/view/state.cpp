@@ -13,7 +13,8 @@ constexpr Time wait_after_failure(Time took) { return 10 * took; }
 }  // namespace
 
 Time Attempts::next() const {
-  return is_needed || (failure && failure->may_pass()) ? backoff.until() : kNever;
+  if (is_needed || (failure && failure->may_pass())) return backoff.until();
+  return std::max(recheck_at, backoff.until());
 }
 
 void Attempts::succeed(Time now, Time took) {

@@ -31,6 +31,8 @@ struct Attempts {
   std::optional<Failure> failure{};
   /// The row that it could not write, if that is known.
   std::shared_ptr<const Obstacle> obstacle{};
+  /// If the obstacle was only believed to stand: when to try in earnest, even without input.
+  Time recheck_at = kNever;
   Backoff backoff{};
 
   /// When the next one is due if there is no more input.

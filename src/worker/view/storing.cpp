@@ -66,6 +66,8 @@ Phase View::conclude_write(Step& step) {
   Attempts& attempts = *attempts_of(state_);
   if (failure) {
     attempts.fail(*failure, GetCurrentTimestamp(), write.took);
+    const bool was_remembered = write.obstacle && write.obstacle == attempts.obstacle;
+    attempts.recheck_at = was_remembered ? write.obstacle->expires_at() : kNever;
     attempts.obstacle = write.obstacle;
     return phase_of(attempts, step);
   }
