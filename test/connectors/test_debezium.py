@@ -7,6 +7,7 @@ import pytest
 
 from connectors import avro_messages
 from connectors.avro_messages import record
+from connectors.parquet import duckdb, needs_parquet
 
 U = "__debezium_unavailable_value"
 ENVELOPE = "--envelope=debezium"
@@ -127,6 +128,26 @@ def test_flattened_rows(db, program, source):
     assert db.multiset("TABLE t") == db.multiset("""VALUES
         (1, '{"a": 1}'::jsonb, ARRAY['"s"', '[1]', NULL]::jsonb[], NULL),
         (3, '[]', NULL, date '2024-02-01')""")
+
+
+@pytest.mark.parametrize("format_", ["csv", pytest.param("parquet", marks=needs_parquet)])
+def test_flattened_rows_in_other_formats(db, program, tmp_path, format_):
+    path = tmp_path / "rows.csv"
+    path.write_text(f"id,__deleted,n,body\n1,false,1,long\n2,false,1,x\n1,false,2,{U}\n2,true,,\n")
+    if format_ == "parquet":
+        path = tmp_path / "rows.parquet"
+        duckdb(f"COPY (FROM read_csv('{tmp_path}/rows.csv', all_varchar = true)) TO '{path}'")
+    program.succeeds("source", "file", path, "--into", "t", "--envelope=flattened", "--key=id")
+    assert db.rows("TABLE t") == [("1", "2", "long")]
+
+
+def test_decimals_that_are_strings(db, program, source):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n numeric)")
+    numbers = ["NEGATIVE_INFINITY", "1E+3", "POSITIVE_INFINITY", "NAN"]
+    program.succeeds(*source([event("c", {"id": i, "n": n}) for i, n in enumerate(numbers)],
+                             ENVELOPE))
+    assert db.value("SELECT array_agg(n ORDER BY id)::text FROM t") == (
+        "{-Infinity,1000,Infinity,NaN}")
 
 
 def test_avro_has_json_and_decimals_of_any_scale(db, program, kafka, registry):

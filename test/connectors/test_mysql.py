@@ -196,6 +196,15 @@ def test_a_statement_is_read_in_its_clients_character_set(db, program, mysql, na
     assert db.rows("TABLE t") == []
 
 
+def test_a_position_beyond_32_bits_is_not_cut_short(db, program, mysql):
+    mysql.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    program.succeeds(*mysql.source("shop.t", "--once"))
+    db.execute("UPDATE live_views.source_positions SET position = position + (1::bigint << 32)")
+    mysql.execute("INSERT INTO t VALUES (1)")
+    assert "beyond 4 GB" in program.succeeds(*mysql.source("shop.t", "--once")).stderr
+    assert db.rows("TABLE t") == [(1,)]
+
+
 def test_a_position_of_the_first_release_goes_on(db, program, mysql):
     mysql.execute("CREATE TABLE t (id int PRIMARY KEY)")
     program.succeeds(*mysql.source("shop.t", "--once"))

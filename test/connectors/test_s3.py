@@ -77,6 +77,17 @@ def test_an_archived_object_or_a_busy_service_holds_up_nothing(db, program, buck
 
 
 @pytest.mark.parametrize("bucket", ["stand-in"], indirect=True)
+def test_a_listing_that_fails_after_its_status_is_tried_again(program, bucket, source):
+    bucket.put("broken/a.csv", b"n\n1\n")
+    program.start(*source("broken/"), "--follow", "--poll=1")
+    program.wait_for_rows("SELECT n FROM t", [(1,)])
+    bucket.failures.append(200)
+    program.wait_until(lambda: "not a whole listing" in program.log(), "the failure")
+    bucket.put("broken/b.csv", b"n\n2\n")
+    program.wait_for_rows("SELECT n FROM t", [(1,), (2,)])
+
+
+@pytest.mark.parametrize("bucket", ["stand-in"], indirect=True)
 def test_a_key_may_have_what_xml_cannot(db, program, bucket, source):
     for n, key in enumerate(["odd/a\x01.csv", "odd/b.csv", "odd/c\x01.txt"]):
         bucket.put(key, b"n\n%d\n" % n)

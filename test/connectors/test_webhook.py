@@ -166,12 +166,14 @@ def test_no_success_is_answered_without_a_commit(cli, private_db, tmp_path):
         db.server.stop(immediately=True)
         with concurrent.futures.ThreadPoolExecutor() as pool:
             answers = [pool.submit(post, port, body, {**TOKEN, **more}) for body, more in [
-                ("1", {}), ("2", {}), ("3", {"X-GitHub-Delivery": "a"})]]
-        assert [answer.result()[0] for answer in answers] == [503] * 3
+                ("1", {}), ("2", {}), ("3", {"X-GitHub-Delivery": "a"}),
+                ("{", {"X-GitHub-Delivery": "b"})]]
+        assert [answer.result()[0] for answer in answers] == [503] * 4
         db.server.start()
         db.reconnect()
         assert post(port, "4")[0] == 200
         assert db.rows("TABLE t") == [(3,), (4,)]  # GitHub will not send its delivery again.
+        assert 'delivery "b" was kept, but cannot be loaded' in program.log()
     finally:
         program.stop_all()
 

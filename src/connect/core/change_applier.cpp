@@ -32,8 +32,7 @@ void ChangeApplier::put(const Fields& row, std::string_view json, const Message&
 }
 
 void ChangeApplier::put_flattened(Fields& row, std::string_view json, const Message& message) {
-  // A deletion may have been rewritten as a row with this mark.
-  const Field* mark = find_field(row, "__deleted");
+  const Field* mark = find_field(row, kDeletionMark);
   if (mark && !loader_.table().match(mark->name)) {
     if (mark->text == "true") return loader_.erase(message.with(row));
     row.erase(row.begin() + (mark - row.data()));

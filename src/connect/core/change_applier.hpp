@@ -18,7 +18,10 @@ struct Message {
   Record with(const Fields& fields) const { return {fields, extras, stream, position, raw}; }
 };
 
-/// Hands JSON objects to a loader: plain ones, Debezium's change events, and the rows that were
+/// The field by which a flattened row tells that it stands for a deletion.
+constexpr std::string_view kDeletionMark = "__deleted";
+
+/// Hands records to a loader: plain ones, Debezium's change events, and the rows that were
 /// taken out of such events. Everything here throws BadRecord.
 ///
 /// Debezium leaves out a large value that an update did not touch. Such a row keeps its stored

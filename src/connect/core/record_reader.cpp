@@ -114,8 +114,11 @@ void RecordReader::ensure_table(Format format) {
   ensure_table({{arguments_.value("document").value_or("data"), "jsonb"}});
 }
 
-void RecordReader::ensure_table(const std::vector<NewColumn>& columns) {
+void RecordReader::ensure_table(std::vector<NewColumn> columns) {
   if (loader_) return;
+  std::erase_if(columns, [&](const NewColumn& column) {
+    return is_keyed_ && column.name == column_name_for(kDeletionMark);
+  });
   std::vector<std::string> key = split(arguments_.value("key").value_or(""), ',');
   if (key.empty() && is_keyed_) throw cli::UsageError("--key is needed to create the table");
   if (!reserved_)
@@ -164,8 +167,10 @@ void RecordReader::load(Format format, std::string_view content, Message& messag
       case Format::kText: put_whole(to_utf8(content), Column::kText, message); break;
       case Format::kBytes: put_whole(to_bytea(content), Column::kBytes, message); break;
       case Format::kCsv:
-        if (const Fields& cells = csv_.read(to_utf8(content)); !cells.empty())
-          loader_->put(message.with(cells));
+        Fields& cells = csv_.read(to_utf8(content));
+        if (cells.empty()) break;
+        if (is_keyed_ && !document_) return changes_->put_flattened(cells, "", message);
+        loader_->put(message.with(cells));
     }
   } catch (const BadRecord& error) {
     reject(message, error.what());
@@ -174,17 +179,23 @@ void RecordReader::load(Format format, std::string_view content, Message& messag
 
 void RecordReader::load(const Fields& fields, const Message& message) {
   document_text_.clear();
-  if (!document_ && !has_envelope_ && !loader_->keeps_dead_letters())
-    return loader_->put(message.with(fields));
-  append_json_object(document_text_, fields);
+  bool needs_json = document_ || has_envelope_ || loader_->keeps_dead_letters();
+  if (!needs_json && !is_keyed_) return loader_->put(message.with(fields));
+  if (needs_json) append_json_object(document_text_, fields);
   Message quoted = message;
   quoted.raw = document_text_;
   if (has_envelope_) return load(Format::kColumnar, document_text_, quoted);
-  changes_->put(fields, document_text_, quoted);
+  if (!is_keyed_) return changes_->put(fields, document_text_, quoted);
+  try {
+    changes_->put_flattened(flattened_ = fields, document_text_, quoted);
+  } catch (const BadRecord& error) {
+    reject(quoted, error.what());
+  }
 }
 
 bool RecordReader::wants(std::string_view field) const {
-  return document_ || has_envelope_ || loader_->table().match(field);
+  return document_ || has_envelope_ || (is_keyed_ && field == kDeletionMark) ||
+         loader_->table().match(field);
 }
 
 void RecordReader::load_json(std::string_view json, const Message& message) {

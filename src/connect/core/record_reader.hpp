@@ -36,7 +36,7 @@ class RecordReader {
 
   /// Creates the table if it is missing: with one column for the whole record, or with those given.
   void ensure_table(Format format);
-  void ensure_table(const std::vector<NewColumn>& columns);
+  void ensure_table(std::vector<NewColumn> columns);
 
   /// Creates a missing table without columns, so that positions can be kept until they are known.
   void reserve_table();
@@ -80,6 +80,7 @@ class RecordReader {
   std::optional<ChangeApplier> changes_;
   std::optional<Table> reserved_;
   Fields whole_;
+  Fields flattened_;
   std::string document_text_;
 };
 

@@ -98,6 +98,9 @@ bool is_thousands_group(std::string_view rest) { return count_digits(rest) == 3;
 
 std::string_view respell_number(const Spelling& spelling, std::string_view text,
                                 std::string& scratch) {
+  // Debezium's names, with decimal.handling.mode=string.
+  if (text == "POSITIVE_INFINITY") return "Infinity";
+  if (text == "NEGATIVE_INFINITY") return "-Infinity";
   if (spelling.decimal_mark == '\0') {
     bool has_comma = false;
     for (char c : text) has_comma |= c == ',';
@@ -208,8 +211,9 @@ std::optional<std::string_view> respell_scalar(const Spelling& spelling, const F
     case Column::kNumber:
       if (field.kind == Kind::kObject) {
         text = scratch = format_scaled_decimal(text);
-      } else if (field.kind != Kind::kNumber)
+      } else if (field.kind != Kind::kNumber) {
         text = respell_number(spelling, text, scratch);
+      }
       return column.family == Column::kInteger ? without_zero_fraction(text) : text;
     case Column::kDate:
     case Column::kTimestamp: return respell_moment(spelling, field, column, scratch);

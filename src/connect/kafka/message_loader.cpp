@@ -52,8 +52,8 @@ void MessageLoader::create_table_for(const AvroType& value) {
   const AvroType* row = reader_.has_envelope() ? value.field("after") : &value.required();
   if (!row || row->base != AvroType::kRecord) return reader_.ensure_table(Format::kJson);
   std::vector<NewColumn> columns;
+  columns.reserve(row->names.size());
   for (std::size_t i = 0; i < row->names.size(); ++i) {
-    if (reader_.is_keyed() && row->names[i] == "__deleted") continue;
     columns.push_back({column_name_for(row->names[i]), row->children[i]->sql_type()});
   }
   reader_.ensure_table(columns);

@@ -101,7 +101,11 @@ BinlogEvent Binlog::next() {
     has_checksums_ = body.at(body.size() - kChecksumSize - 1) != 0;
   }
   if (type == HEARTBEAT_LOG_EVENT || type == kSecondHeartbeatEvent) return {};
-  if (!is_artificial) position_.offset = std::max(position_.offset, end);
+  if (!is_artificial && end != 0) {
+    // Events tell only 32 bits of their ends, and one transaction can take a file beyond that.
+    auto wrapped_step = static_cast<std::int32_t>(end - position_.offset);
+    position_.offset = std::max({position_.offset, end, position_.offset + wrapped_step});
+  }
   return interpret(type, ByteReader(body.substr(0, body.size() - has_checksums_ * kChecksumSize)));
 }
 

@@ -213,6 +213,8 @@ class MysqlSource {
   }
 
   void follow() {
+    if (position_.offset > UINT32_MAX)
+      throw SnapshotNeeded("the server cannot send its log from beyond 4 GB of a file");
     Binlog log(arguments_, position_);
     stream_ = {};
     for (Ticker idle_commit(std::chrono::milliseconds(200));;) {

@@ -11,6 +11,7 @@
 #include "cli/client/text.hpp"
 #include "connect/commands.hpp"
 #include "connect/core/options.hpp"
+#include "connect/core/upstream.hpp"
 #include "connect/file/file_source.hpp"
 #include "connect/format/text.hpp"
 #include "connect/http/http_client.hpp"
@@ -93,9 +94,11 @@ class S3Store final : public Store {
                   "encoding-type=url&list-type=2&prefix=", percent_encode(prefix_)),
            headers_});
       auto elements = read_xml(response.body);
-      if (response.status != 200 || elements.empty() ||
-          elements.back().first != "ListBucketResult") {
-        fail("list " + root_ + prefix_, response);
+      if (response.status != 200) fail("list " + root_ + prefix_, response);
+      // S3 sends the status first, and may fail after it.
+      if (elements.empty() || elements.back().first != "ListBucketResult") {
+        throw UpstreamLost(
+            concat("could not list ", root_, prefix_, ": the answer is not a whole listing"));
       }
       token.clear();
       auto has = [&](const char* name, const char* text) {

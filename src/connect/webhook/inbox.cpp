@@ -21,6 +21,7 @@ Answer Inbox::submit(const std::shared_ptr<Delivery>& delivery,
         lock, [&] { return has_ended() || !is_oldest_taken_ || waiting_.front() != delivery; });
     std::erase(waiting_, delivery);
   }
+  delivery->is_awaited = false;
   return delivery->answer.value_or(Answer::try_later());
 }
 
@@ -33,6 +34,10 @@ std::shared_ptr<Delivery> Inbox::take() {
 
 void Inbox::answer(Answer answer) {
   std::lock_guard lock(mutex_);
+  if (const Delivery& oldest = *waiting_.front(); !oldest.is_awaited && answer.status != 200) {
+    cli::report(concat("the delivery ", excerpt(oldest.id),
+                       " was kept, but cannot be loaded\nDETAIL: ", trim(answer.body)));
+  }
   waiting_.front()->answer = std::move(answer);
   waiting_.pop_front();
   is_oldest_taken_ = false;

@@ -28,6 +28,7 @@ struct Delivery {
   /// Its place among the source's requests, once a commit has been tried.
   std::optional<std::int64_t> number;
   std::optional<Answer> answer;
+  bool is_awaited = true;  // by its sender
 };
 
 /// Takes deliveries from the threads that serve HTTP to the one that loads them. It outlasts the
