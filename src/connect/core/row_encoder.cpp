@@ -1,6 +1,7 @@
 #include "connect/core/row_encoder.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "connect/format/text.hpp"
 
@@ -9,10 +10,20 @@ namespace {
 
 constexpr std::size_t kMaxRememberedNames = 10000;
 
+bool may_need_escapes(std::string_view text) {
+  // Eight bytes at a time: a subtraction sets the high bit of a byte that is below its operand's.
+  constexpr std::uint64_t kOnes = 0x0101010101010101;
+  std::uint64_t found = 0;
+  for (std::uint64_t word = 0; text.size() >= sizeof word; text.remove_prefix(sizeof word)) {
+    std::memcpy(&word, text.data(), sizeof word);
+    found |= ((word - kOnes * ' ') | ((word ^ kOnes * '\\') - kOnes)) & ~word & kOnes * 0x80;
+  }
+  for (unsigned char c : text) found |= (c < ' ') | (c == '\\');
+  return found != 0;
+}
+
 void append_copy_text(std::string& out, std::string_view text) {
-  unsigned char special = 0;
-  for (unsigned char c : text) special |= (c <= '\r') | (c == '\\');
-  if (special == 0) {
+  if (!may_need_escapes(text)) {
     out += text;
     return;
   }

@@ -488,11 +488,8 @@ std::vector<cli::Option> file_options() {
 int run_file_source(const cli::Arguments& arguments, const std::string& kind, Store& store) {
   return run_source(arguments, {kind, kind, "line", "bytes"}, [&](Source& source) {
     FileSource files(source, arguments, store);
-    // Looking at each of many files must not keep a processor busy.
-    auto pause = [&] {
-      return std::max(store.polling_period(), cli::Milliseconds(files.count() / 20));
-    };
-    for (bool is_first = true;; cli::pause_for(pause())) {
+    for (bool is_first = true;;) {
+      cli::Milliseconds pause = store.polling_period();
       try {
         files.read_all();
         bool is_empty = files.count() == 0;
@@ -502,7 +499,10 @@ int run_file_source(const cli::Arguments& arguments, const std::string& kind, St
         if (std::exchange(is_first, false) && is_empty) cli::report(absence + " yet");
       } catch (const ListingIsStale&) {
         // What has been read so far commits with the next pass.
+        pause = std::min(pause, cli::Milliseconds(500));
       }
+      // Looking at each of many files must not keep a processor busy.
+      cli::pause_for(std::max(pause, cli::Milliseconds(files.count() / 20)));
     }
   });
 }

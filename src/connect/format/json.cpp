@@ -2,6 +2,8 @@
 
 #include <simdjson.h>
 
+#include <cstring>
+
 #include "connect/format/text.hpp"
 
 namespace live_views::connect {
@@ -9,21 +11,35 @@ namespace {
 
 namespace ondemand = simdjson::ondemand;
 
-Field read_json_value(std::string_view name, ondemand::value value) {
+/// In a document without a backslash, a string ends at the next quote, and needs no copy.
+std::string_view plain_text(ondemand::raw_json_string string) {
+  return {string.raw(), std::strchr(string.raw(), '"')};
+}
+
+void read_json_value(Field& field, ondemand::value& value, bool has_escapes) {
   switch (ondemand::json_type type = value.type()) {
-    case ondemand::json_type::string: return {name, value.get_string(), Kind::kString};
+    case ondemand::json_type::string:
+      field.kind = Kind::kString;
+      field.text =
+          has_escapes ? value.get_string().value() : plain_text(value.get_raw_json_string());
+      return;
     case ondemand::json_type::object:
-      return {name, trim(ondemand::object(value).raw_json().value()), Kind::kObject};
+      field.kind = Kind::kObject;
+      field.text = trim(ondemand::object(value).raw_json().value());
+      return;
     case ondemand::json_type::array:
-      return {name, trim(ondemand::array(value).raw_json().value()), Kind::kArray};
+      field.kind = Kind::kArray;
+      field.text = trim(ondemand::array(value).raw_json().value());
+      return;
     default:
-      std::string_view text = trim(value.raw_json_token());
-      if (type == ondemand::json_type::number && is_json_number(text)) {
-        return {name, text, Kind::kNumber};
+      field.text = trim(value.raw_json_token());
+      if (type == ondemand::json_type::number && is_json_number(field.text)) {
+        field.kind = Kind::kNumber;
+      } else if (field.text == "true" || field.text == "false") {
+        field.kind = Kind::kBoolean;
+      } else if (field.text != "null") {
+        throw BadRecord("invalid JSON: " + excerpt(field.text) + " is not a value");
       }
-      if (text == "true" || text == "false") return {name, text, Kind::kBoolean};
-      if (text == "null") return {name, text, Kind::kNull};
-      throw BadRecord("invalid JSON: " + excerpt(text) + " is not a value");
   }
 }
 
@@ -57,17 +73,19 @@ Fields& JsonReader::read(std::string_view json) {
   padded.assign(is_scalar ? "[" : "").append(json).append(is_scalar ? "]" : "");
   std::size_t length = padded.size();
   padded.append(simdjson::SIMDJSON_PADDING, ' ');
+  bool has_escapes = json.find('\\') != json.npos;
   fields_.clear();
   try {
     ondemand::document document = parser_->parser.iterate(padded.data(), length, padded.size());
     if (is_object) {
       for (ondemand::field member : document.get_object()) {
-        std::string_view name = member.unescaped_key();
-        fields_.push_back(read_json_value(name, member.value()));
+        Field& field = fields_.emplace_back();
+        field.name = has_escapes ? member.unescaped_key().value() : plain_text(member.key());
+        read_json_value(field, member.value(), has_escapes);
       }
     } else {
       for (ondemand::value element : document.get_array()) {
-        fields_.push_back(read_json_value({}, element));
+        read_json_value(fields_.emplace_back(), element, has_escapes);
       }
     }
     if (document.current_location().error() == simdjson::SUCCESS ||
