@@ -227,6 +227,7 @@ def test_keys_that_are_binary_integers(db, program, kafka, registry, source, is_
     assert db.rows("TABLE t") == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_source_outlasts_a_broker_that_does_not_know_the_topic_yet(program, kafka, source):
     kafka.produce("in", b'{"n": 0}')
     program.start(*source("-X", "topic.metadata.refresh.interval.ms=100",
@@ -245,9 +246,9 @@ def test_settings_pass_through_and_secrets_stay_out_of_sight(program, source, tm
     settings = tmp_path / "kafka.properties"
     settings.write_text("\ufeff# comment\r\n\r\nsasl.password = s3cret\r\nsasl.username=me\r\n")
     program.succeeds(*source("--once", "--kafka-config", settings))
-    settings.write_text("sasl.password s3cret\n")
+    settings.write_text("# comment\rsasl.password s3cret\r")
     message = program.fails(*source("--kafka-config", settings), status=2)
-    assert "line 1" in message and "s3cret" not in message
+    assert "line 2" in message and "s3cret" not in message
     assert "no.such" in program.fails(*source("-X", "no.such=1"), status=2)
 
 

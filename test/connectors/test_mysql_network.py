@@ -38,7 +38,8 @@ def test_tls_is_as_the_option_file_says_or_there_is_no_connection(program, new_s
 
     def arguments(options, host="127.0.0.1"):
         (tmp_path / "my.cnf").write_text(
-            f"\ufeff[client]\r\nuser=replica\r\npassword='{PASSWORD}'\nprotocol=1\n{options}\n")
+            f"\ufeff[client]\r\nuser=replica # ours\r\npassword='{PASSWORD}'\rprotocol=1\r"
+            f"{options}\n")
         return ["source", "mysql", "shop.t", "--once", "--mysql-config", tmp_path / "my.cnf",
                 "--mysql-host", host, "--mysql-port", port]
 

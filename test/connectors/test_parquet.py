@@ -155,8 +155,8 @@ def test_a_truncated_file_loads_nothing(db, program, tmp_path, name):
 
 def test_damage_near_the_end_loads_nothing(db, program, tmp_path):
     db.execute("CREATE TABLE t (s text)")
-    path = write(tmp_path / "a.parquet",
-                 "SELECT repeat(md5(n::text), 100) s FROM range(9000) t (n)", ", ROW_GROUP_SIZE 2048")
+    query = "SELECT repeat(md5(n::text), 100) s FROM range(9000) t (n)"
+    path = write(tmp_path / "a.parquet", query, ", ROW_GROUP_SIZE 2048")
     [(start,)] = duckdb(f"SELECT max(data_page_offset) FROM parquet_metadata('{path}')")
     with open(path, "r+b") as file:
         file.seek(start)
@@ -210,6 +210,7 @@ def test_an_export_loads_again(db, program, tmp_path, name):
     assert db.multiset("TABLE copy") == db.multiset("TABLE t")
 
 
+@pytest.mark.slow
 def test_kills_while_files_arrive(db, program, tmp_path):
     db.execute("CREATE TABLE t (n int)")
     duckdb(f"""COPY (SELECT n, n // 5000 AS part FROM range(500000) t (n)) TO '{tmp_path}/made'

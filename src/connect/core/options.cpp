@@ -29,6 +29,10 @@ std::string read_small_file(const std::string& path) {
     throw std::system_error(errno, std::generic_category(), "could not read " + excerpt(path));
   }
   if (!std::feof(file.get())) throw std::runtime_error(excerpt(path) + " is larger than 1 MB");
+  // Read as one line, a file with carriage returns alone would lose its settings, TLS among them.
+  for (std::size_t at = 0; (at = text.find('\r', at)) != text.npos; ++at) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
   return std::string(without_byte_order_mark(text));
 }
 

@@ -26,6 +26,23 @@ bool remove_prefix(std::string& text, std::string_view prefix) {
   return true;
 }
 
+/// The library would take a comment for part of the value. It has always taken "a#b" whole.
+std::string_view without_comment(std::string_view line) {
+  char quote = '\0';
+  for (std::size_t at = 1; at < line.size(); ++at) {
+    char c = line[at];
+    if (quote) {
+      at += c == '\\';
+      if (c == quote) quote = '\0';
+    } else if (c == '"' || c == '\'') {
+      quote = c;
+    } else if (c == '#' && is_space(line[at - 1])) {
+      return trim(line.substr(0, at));
+    }
+  }
+  return line;
+}
+
 /// Without quotes, or a comment after it.
 std::string keyword_of(std::string_view value) {
   std::string word = to_lower(trim(value.substr(0, value.find('#'))));
@@ -51,7 +68,7 @@ class OptionFileReader {
       } else if (!group) {
         refuse("an option comes before the first group, such as [client]");
       } else if (group == "client" || group == "client-server" || group == "client-mariadb") {
-        read_option(line);
+        read_option(without_comment(line));
       }
     }
   }
