@@ -26,7 +26,16 @@ def _connect(cluster):
     return socket.create_connection(("127.0.0.1", int(cluster.brokers.split(":")[1])))
 
 
-def produce_after_gap(cluster, topic, key, value):
+def _crc32c(content):
+    crc = 0xFFFFFFFF
+    for byte in content:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc ^ 0xFFFFFFFF
+
+
+def produce_after_gap(cluster, topic, key, value, is_damaged=False):
     """Writes a batch of two messages as compaction leaves it, without the first."""
     def short(number):
         assert number < 64
@@ -35,8 +44,9 @@ def produce_after_gap(cluster, topic, key, value):
     cluster.flush()
     message = b"\0\0" + short(1) + short(len(key)) + key + short(len(value)) + value + b"\0"
     now = int(time.time() * 1000)
-    batch = bytes(8) + _framed(struct.pack(">ibIhiqqqhii", 0, 2, 0, 0, 1, now, now, -1, -1, -1, 2)
-                               + short(len(message)) + message)
+    content = (struct.pack(">hiqqqhii", 0, 1, now, now, -1, -1, -1, 2)
+               + short(len(message)) + message)
+    batch = bytes(8) + _framed(struct.pack(">ibI", 0, 2, _crc32c(content) ^ is_damaged) + content)
     with _connect(cluster) as connection:
         connection.sendall(_framed(
             struct.pack(">hhihhhii", _PRODUCE, 3, 0, -1, -1, 1, 1000, 1) + _string(topic)

@@ -204,6 +204,13 @@ def test_a_source_stops_where_tombstones_may_be_gone(db, program, kafka, source)
     assert db.rows("TABLE t ORDER BY 1") == [(n,) for n in range(1, 6)]
 
 
+def test_a_batch_that_fails_its_checksum_stops_the_source(db, program, kafka, source):
+    produce_after_gap(kafka, "in", b"1", b"{}", is_damaged=True)
+    kafka.produce("in", b"{}")
+    assert "CRC" in program.fails(*source("--once"))
+    assert db.rows("TABLE t") == []
+
+
 def test_the_start_is_kept_before_avro_has_told_the_columns(db, program, kafka, registry, source):
     encode = avro_messages.writer(registry, "in-value", record("Row", v="int"))
     for v in range(3):

@@ -1,5 +1,7 @@
 #include "connect/core/loader.hpp"
 
+#include <sys/socket.h>
+
 #include <utility>
 
 #include "cli/client/text.hpp"
@@ -29,6 +31,18 @@ std::string describe_row_error(const cli::DatabaseError& error, std::string_view
   if (column == full_message.npos) return cause;
   full_message.remove_prefix(column + 2);
   return std::string(full_message.substr(0, full_message.find(':'))) + ": " + cause;
+}
+
+/// A Unix socket holds a few milliseconds of the server's work, which then stands idle whenever
+/// this program waits for its upstream or for a processor. TCP enlarges its buffer by itself.
+void enlarge_send_buffer(int socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  int bytes = 2 << 20;
+  if (getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
+      address.ss_family == AF_UNIX) {
+    setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+  }
 }
 
 std::vector<std::size_t> indexes_of(const Table& table, const std::vector<std::string>& names) {
@@ -66,6 +80,7 @@ Loader::Loader(cli::Connection& db, Transaction& transaction, Table table, LoadO
       table_(std::move(table)),
       options_(std::move(options)),
       encoder_(table_, indexes_of(table_, options_.key)) {
+  enlarge_send_buffer(PQsocket(db.get()));
   if (!options_.key.empty()) prepare_staging(db);
 }
 

@@ -17,8 +17,9 @@ std::vector<PathValue> values_in_path(std::string_view path) {
   for (const std::string& folder : split(path.substr(0, path.rfind('/')), '/')) {
     std::size_t equals = folder.find('=');
     if (equals == folder.npos || equals == 0) continue;
-    values.insert(values.begin(), {percent_decode(folder.substr(0, equals), false),
-                                   percent_decode(folder.substr(equals + 1), false)});
+    std::string name = percent_decode(folder.substr(0, equals), false);
+    std::erase_if(values, [&](const PathValue& outer) { return outer.name == name; });
+    values.push_back({name, percent_decode(folder.substr(equals + 1), false)});
   }
   return values;
 }
@@ -30,8 +31,8 @@ void ensure_table_for(const std::vector<NewColumn>& stored, const std::vector<Pa
   for (const NewColumn& column : stored) {
     if (!column.type.empty()) columns.push_back({column_name_for(column.name), column.type});
   }
-  for (auto value = in_path.rbegin(); value != in_path.rend(); ++value) {
-    std::string name = column_name_for(value->name);
+  for (const PathValue& value : in_path) {
+    std::string name = column_name_for(value.name);
     if (std::ranges::count(columns, name, &NewColumn::name) == 0) columns.push_back({name, "text"});
   }
   reader.ensure_table(columns);

@@ -78,7 +78,10 @@ Fields& JsonReader::read(std::string_view json) {
   try {
     ondemand::document document = parser_->parser.iterate(padded.data(), length, padded.size());
     if (is_object) {
-      for (ondemand::field member : document.get_object()) {
+      for (auto&& result : document.get_object()) {
+        // Copying the member out of its result would stall the processor.
+        if (result.error()) throw simdjson::simdjson_error(result.error());
+        ondemand::field& member = result.value_unsafe();
         Field& field = fields_.emplace_back();
         field.name = has_escapes ? member.unescaped_key().value() : plain_text(member.key());
         read_json_value(field, member.value(), has_escapes);

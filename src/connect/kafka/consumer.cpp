@@ -5,12 +5,13 @@
 namespace live_views::connect {
 
 KafkaConsumer::KafkaConsumer(const cli::Arguments& arguments, const std::string& topic)
-    : KafkaClient(RD_KAFKA_CONSUMER, arguments, topic,
-                  {{"fetch.wait.max.ms", "100"}, {"queued.min.messages", "200000"}},
-                  {{"auto.offset.reset", "error"},
-                   {"enable.partition.eof", "true"},
-                   {"enable.auto.commit", "false"},
-                   {"enable.auto.offset.store", "false"}}),
+    : KafkaClient(
+          RD_KAFKA_CONSUMER, arguments, topic,
+          {{"check.crcs", "true"}, {"fetch.wait.max.ms", "100"}, {"queued.min.messages", "200000"}},
+          {{"auto.offset.reset", "error"},
+           {"enable.partition.eof", "true"},
+           {"enable.auto.commit", "false"},
+           {"enable.auto.offset.store", "false"}}),
       queue_(rd_kafka_queue_new(get()), rd_kafka_queue_destroy) {}
 
 KafkaConsumer::~KafkaConsumer() {

@@ -165,6 +165,10 @@ class KafkaSource {
           " no longer has the next message to load\nDETAIL: ", rd_kafka_message_errstr(&error),
           "\nHINT: To go on with what the topic has, call live_views.drop_source."));
     }
+    if (error.err == RD_KAFKA_RESP_ERR__BAD_MSG) {
+      throw std::runtime_error(
+          concat(stream, " has a damaged message\nDETAIL: ", rd_kafka_message_errstr(&error)));
+    }
     client_.fail("read " + stream, error.err);
   }
 
