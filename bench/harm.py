@@ -25,8 +25,10 @@ def temporary_tables(db: Database) -> None:
     start(db)
     writer = db.session()
     writer.execute("BEGIN; INSERT INTO t VALUES (1, 1)")
+    # Under one name, the server itself would slow down on the dead rows that the writer keeps.
     db.execute("""DO $$ BEGIN FOR i IN 1..40000 LOOP
-                    CREATE TEMP TABLE scratch (n int) ON COMMIT DROP; COMMIT; END LOOP; END $$""")
+                    EXECUTE format('CREATE TEMP TABLE scratch%s (n int) ON COMMIT DROP', i);
+                    COMMIT; END LOOP; END $$""")
     db.wait("sums")
     size = sum(file.stat().st_size for file in (db.server.data / "pg_replslot").rglob("*")
                if file.is_file())
