@@ -9,18 +9,29 @@ namespace live_views::worker {
 void Views::advance(Step& step) {
   check_settings();
   check_catalogs(step);
-  watch_for_stalls();
   for (const Table* table : tables_.changed()) activate_readers_of(table->oid);
   // Those that this adds come later in the order, and so are visited too.
   for (const std::size_t position : active_) activate_readers_of(order_[position].view->oid());
   for (const std::size_t position : active_) order_[position].view->weigh_changes(step);
+  feed_tables(step);
+  watch_for_stalls(shared_counters_);
+  store(step);
+  merge_loaded_views();
+  worker::watch_for_stalls(nullptr);
+}
+
+/// Operators are shared, so this is one turn for all views, and any new commit is another's work.
+/// If it takes too long, the operator that is then running stops, and its views move.
+void Views::feed_tables(Step& step) {
+  uint64 blocks = 0;
+  for (const std::size_t position : active_) blocks += order_[position].view->blocks_to_reload();
+  watch_for_stalls(tables_.counters());
+  const Turn turn(tables_.counters(), blocks);
+  Turn::allow_exceptions();
   for (const std::size_t position : active_) order_[position].view->feed_tables(step);
   // The shared operators point to each other until they settle, so no view may go before that.
   shared_.scheduler.settle();
   eval::Environment::leave();
-  store(step);
-  merge_loaded_views();
-  worker::watch_for_stalls(nullptr);
 }
 
 /// Views of one depth are written together.
@@ -62,7 +73,7 @@ void Views::check_catalogs(Step& step) {
   }
   if (views_.size() != order_.size()) put_in_order();
   bool rebuilt = false;
-  watch_for_stalls();
+  watch_for_stalls(shared_counters_);
   for (const std::size_t position : active_) {
     rebuilt = order_[position].view->check_catalogs(step) || rebuilt;
   }
@@ -76,9 +87,9 @@ void Views::check_catalogs(Step& step) {
   put_in_order();
 }
 
-void Views::watch_for_stalls() const {
+void Views::watch_for_stalls(const shared::CounterSet& of_several) const {
   const bool can_move = views_.size() > 1 && placement::has_slow_lane();
-  worker::watch_for_stalls(can_move ? &shared_counters_ : nullptr);
+  worker::watch_for_stalls(can_move ? &of_several : nullptr);
 }
 
 /// Returns whether any view may have to move.

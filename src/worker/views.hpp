@@ -35,7 +35,8 @@ class Views {
   void find_new_views(const CatalogChanges& changes, Step& step);
   void check_catalogs(Step& step);
   void check_settings();
-  void watch_for_stalls() const;
+  void watch_for_stalls(const shared::CounterSet& of_several) const;
+  void feed_tables(Step& step);
   void store(Step& step);
   bool take_arrivals(Step& step);
   void send_off_leavers();

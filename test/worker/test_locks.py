@@ -144,6 +144,24 @@ def test_a_table_is_not_locked_for_a_whole_change_that_its_view_ignores(private_
     db.assert_stored_equals_query("v")
 
 
+def test_other_views_go_on_beside_a_long_join(db):
+    """Its rows flow all the time, and its operators call nothing in the server."""
+    db.execute(f"""
+        CREATE TABLE few (n int); CREATE TABLE many AS SELECT generate_series(1, 100000) AS n;
+        CREATE LIVE VIEW pairs AS SELECT sum(few.n), sum(many.n) AS other FROM few, many;
+        CREATE TABLE t (k int, v int); CREATE LIVE VIEW sums AS {SUMS}""")
+    db.wait("pairs")
+    db.wait("sums")
+    db.execute("INSERT INTO few SELECT generate_series(1, 400)")
+
+    def has_moved():
+        db.execute("INSERT INTO t VALUES (1, 1)")
+        return 'moving live view "pairs"' in db.server.log.text()
+
+    wait_until(has_moved, "the view to move", 20)
+    db.assert_stored_equals_query("sums")
+
+
 def test_other_views_go_on_beside_a_long_write(db):
     """Each row of the write is quick, so the view never seems stuck."""
     db.execute(f"""

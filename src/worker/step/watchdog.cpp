@@ -38,6 +38,8 @@ std::atomic<const CounterSet*> counters_of_several = nullptr;
 std::atomic<const CounterSet*> counters_of_turn = nullptr;
 std::atomic<int64> left_of_turn = 0;
 std::atomic<bool> may_be_silent = false;
+std::atomic<bool> may_throw = false;
+std::atomic<bool> must_throw = false;
 
 /// Input that the view has in common with others was there when the step began, and may be just as
 /// much work for them.
@@ -79,10 +81,14 @@ void tick() {
   left_of_turn -= kTick;
   since_lock_waiter = own_lane->blocks_lock ? since_lock_waiter + kTick : 0;
   // Views work in subtransactions. An error anywhere else would end the process.
-  const std::optional<Cause> reason = IsSubTransaction() ? reason_to_cancel() : std::nullopt;
+  const bool can_raise = IsSubTransaction();
+  const std::optional<Cause> reason = can_raise || may_throw ? reason_to_cancel() : std::nullopt;
   if (!reason) return;
   since_rows = since_progress = 0;
+  left_of_turn = kLongestTurn;  // What runs next is not to blame.
   last_cancel = *reason;
+  must_throw = !can_raise;
+  if (!can_raise) return;
   QueryCancelPending = true;
   InterruptPending = true;
 }
@@ -118,7 +124,10 @@ void note_progress() {
   is_ticking = true;
 }
 
-void note_rows() { since_rows.store(0, std::memory_order_relaxed); }
+void note_rows() {
+  since_rows.store(0, std::memory_order_relaxed);
+  if (must_throw && must_throw.exchange(false)) throw pg::Error(ERRCODE_QUERY_CANCELED, "canceled");
+}
 
 void note_waiting() {
   disable_timeout(ticker, false);
@@ -144,9 +153,12 @@ Turn::Turn(const CounterSet& counters, uint64 blocks) {
 Turn::~Turn() {
   counters_of_turn = nullptr;
   note_progress();
-  may_be_silent = false;
+  may_be_silent = may_throw = false;
+  must_throw = false;
 }
 
 void Turn::allow_silence() { may_be_silent = true; }
+
+void Turn::allow_exceptions() { may_throw = true; }
 
 }  // namespace live_views::worker

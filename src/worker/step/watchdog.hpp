@@ -16,7 +16,7 @@ void install_watchdog();
 void note_step();
 /// Starts the timeout anew. Cheap enough to call for each batch of rows.
 void note_progress();
-/// Operators are passing rows, though they may never finish.
+/// Operators are passing rows, though they may never finish. Throws if they are to stop.
 void note_rows();
 /// Stops the timeout until the next progress.
 void note_waiting();
@@ -31,7 +31,7 @@ bool must_give_way();
 /// nothing is to be cancelled for that reason.
 void watch_for_stalls(const shared::CounterSet* shared_counters);
 
-/// The time in which the worker does one piece of work for one view.
+/// The time in which the worker does one piece of work, for one view or for all that share it.
 class Turn {
  public:
   /// The view watches `counters`, and a move to the slow lane would have it load `blocks` again.
@@ -42,6 +42,8 @@ class Turn {
 
   /// The work is known to end, though it may pass no rows for long.
   static void allow_silence();
+  /// The work is all in operators, which can be stopped even where they need no subtransaction.
+  static void allow_exceptions();
 };
 
 }  // namespace live_views::worker

@@ -17,19 +17,18 @@ class RowQueue {
     }
     batches_.back().append(row, weight);
     ++size_;
-  }
-
-  /// The same, for rows that often cancel each other. They are netted before they pile up.
-  void add(engine::Row row, engine::Weight weight) {
-    constexpr std::size_t kWorthNetting = 1 << 18;
-    push(row, weight);
-    if (weight < 0 && ++retractions_ > std::max(kWorthNetting, size_ / 4)) net();
+    if (weight < 0) ++retractions_;
   }
 
   /// The row stays valid until the next `pop`.
   engine::Change pop();
   /// Nets all rows into one batch, which stays in the queue. An exception loses none.
   const engine::Delta& net();
+  /// The same, if so many rows could cancel that it is worth the time.
+  void net_if_many() {
+    constexpr std::size_t kWorthNetting = 1 << 18;
+    if (retractions_ > std::max(kWorthNetting, size_ / 4)) net();
+  }
   void clear();
 
   bool empty() const { return size_ == 0; }

@@ -76,7 +76,7 @@ void StoredRows::read_chunk(RowQueue& result) {
   frontier_ = scan_chunk(frontier_, locator_ ? &*locator_ : nullptr, [&](engine::Row row) {
     if (!is_right_) subtract(row, result);
   });
-  if (!is_read()) return;
+  if (!is_read()) return unmatched_.net_if_many();
   for (const auto [row, weight] : unmatched_.net()) result.push(row, weight);
   unmatched_.clear();
 }
@@ -86,9 +86,9 @@ void StoredRows::subtract(engine::Row stored, RowQueue& result) {
   if (!result.empty()) {
     const auto [row, weight] = result.pop();
     if (weight == 1 && row == stored) return;
-    unmatched_.add(row, weight);
+    unmatched_.push(row, weight);
   }
-  unmatched_.add(stored, -1);
+  unmatched_.push(stored, -1);
 }
 
 void StoredRows::locate(std::span<Write> rows, eval::HeapReader& reader) {

@@ -18,7 +18,8 @@ class Result final : public engine::Operator {
 
  private:
   void step(engine::Delta& /*output*/) override {
-    for (const auto [row, weight] : input(0).output()) unwritten_->add(row, weight);
+    unwritten_->net_if_many();  // Rows that cancel must not pile up while the view is not written.
+    for (const auto [row, weight] : input(0).output()) unwritten_->push(row, weight);
   }
 
   std::shared_ptr<RowQueue> unwritten_ = std::make_shared<RowQueue>();

@@ -52,6 +52,7 @@ class View {
   const Definition* definition() const { return definition_of(state_).get(); }
   Operators* operators() const { return operators_of(state_).get(); }
   std::span<const std::shared_ptr<Table>> tables() const;
+  uint64 blocks_to_reload() const;
 
   bool needs_check() const { return is_invalidated_ || as<Unbuilt>() != nullptr; }
   /// Its operators may stand for another state of the catalogs or the tables than the step's.
@@ -106,7 +107,6 @@ class View {
   Phase enter(ViewState state, Step& step);
   Phase fail_operators(const pg::Error& error, Step& step);
   shared::Clock clock() const;
-  uint64 blocks_to_reload() const;
   void update_status(const Step& step);
 
   Oid oid_;
