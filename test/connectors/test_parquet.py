@@ -200,6 +200,17 @@ def test_duckdb_reads_what_we_write(db, program, tmp_path):
     assert "--format=arrow" in program.fails("export", "v", "-f", "--format=parquet", status=2)
 
 
+def test_the_scale_of_a_decimal_fits_the_rows_that_are_written(db, program, tmp_path):
+    db.execute("""CREATE TABLE t AS SELECT 1.5 AS n; SELECT pg_advisory_lock(1);
+                  CREATE VIEW v AS SELECT n FROM t WHERE pg_advisory_lock_shared(1) IS NOT NULL""")
+    export = program.start("export", "v", "--output", tmp_path / "v.parquet")
+    program.wait_for_rows("SELECT locktype FROM pg_locks WHERE NOT granted", [("advisory",)])
+    db.execute("INSERT INTO t VALUES (0.125)")
+    db.execute("SELECT pg_advisory_unlock(1)")
+    assert export.wait(60) == 0, program.log()
+    assert duckdb(f"SELECT n::text FROM '{tmp_path}/v.parquet'") == [("1.5",)]
+
+
 @pytest.mark.parametrize("name", ["v.parquet", "v.arrow", "v.arrows"])
 def test_an_export_loads_again(db, program, tmp_path, name):
     db.execute(EXPORTED + "; CREATE TABLE copy (LIKE t)")

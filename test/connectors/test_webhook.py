@@ -15,6 +15,7 @@ import urllib.request
 import pytest
 
 from connectors.program import Program
+from harness.installation import REPOSITORY
 
 SECRET = "webhook-s3cret"
 TOKEN = {"Authorization": f"Bearer {SECRET}"}
@@ -90,11 +91,20 @@ def test_a_password_takes_the_place_of_the_token(db, listen):
     assert db.rows("TABLE t") == [(1,)]
 
 
-def test_github(db, program):
-    db.execute("""CREATE TABLE github_events (
-                    _x_github_event text, received_at timestamptz DEFAULT now(), payload jsonb)""")
-    port = start(program, "--into=github_events", "--signature-header=X-Hub-Signature-256")
-    large, small = {"commits": ["x" * 1000] * 1100}, {"zen": "a + b & c"}
+def follow_recipe(db, program, heading, directory):
+    """Runs the manual's SQL and command, and returns the port."""
+    section = (REPOSITORY / "docs/connectors.md").read_text().split(f"### {heading}\n")[1]
+    sql, command = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)[:2]
+    db.execute(sql)
+    (directory / "secret").write_text(SECRET + "\n")
+    return start(program, *[directory / word if word == "secret" else word
+                            for word in command.replace("\\\n", "").split()[3:]])
+
+
+def test_github(db, program, tmp_path):
+    port = follow_recipe(db, program, "GitHub", tmp_path)
+    large = {"commits": ["x" * 1000] * 1100, "repository": {"full_name": "a/b"}}
+    small = {"zen": "a + b & c"}
     for delivery, kind, body in [
             ("1", "push", json.dumps(large)), ("1", "push", json.dumps(large)),
             ("2", "ping", urllib.parse.urlencode({"payload": json.dumps(small)}))]:
@@ -102,15 +112,13 @@ def test_github(db, program):
                                  "X-GitHub-Delivery": delivery, "X-GitHub-Event": kind})[0] == 200
     assert db.rows("SELECT _x_github_event, payload FROM github_events ORDER BY received_at") == [
         ("push", large), ("ping", small)]
+    assert db.rows("TABLE pushes") == [("a/b", 1)]
 
 
-def test_stripe(db, program):
-    db.execute("""CREATE TABLE stripe_events (
-                    id text PRIMARY KEY, type text, created timestamptz, event jsonb)""")
-    port = start(program, "--into=stripe_events", "--signature-header=Stripe-Signature",
-                 "--document=event", "--epoch=s", "--upsert")
+def test_stripe(db, program, tmp_path):
+    port = follow_recipe(db, program, "Stripe", tmp_path)
     event = {"id": "evt_1", "type": "charge.succeeded", "created": 1706745600,
-             "data": {"object": {"amount": 5}}}
+             "data": {"object": {"amount": 5, "currency": "eur"}}}
     body, now = json.dumps(event, indent=2), int(time.time())
 
     def send(at, scheme="v1", signed_at=None):
@@ -123,6 +131,7 @@ def test_stripe(db, program):
                                           (200, {"repeated": True})]
     assert db.rows("SELECT id, extract(epoch FROM created), event FROM stripe_events") == [
         ("evt_1", 1706745600, event)]
+    assert db.rows("TABLE charged") == [("eur", 5)]
 
 
 def test_slack(db, listen):

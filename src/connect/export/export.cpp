@@ -153,6 +153,8 @@ int run_export(const cli::Arguments& arguments) {
   }
   cli::Connection db(arguments);
   std::string view = db.execute("SELECT $1::regclass", {arguments.operands()[0]}).text(0, 0);
+  // The pass that chooses the decimals' scales must see the rows that are written.
+  if (format == "parquet") db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ");
   std::string query = follows ? changes_query(db, view, std::nullopt) : "TABLE " + view;
   cli::Result columns = db.execute(query + " LIMIT 0");
 
