@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from connectors.kafka_cluster import Cluster
+from connect.kafka_cluster import Cluster
 from harness.database import Database, temporary_database
 from harness.installation import REPOSITORY
 from harness.server import temporary_server

@@ -43,7 +43,7 @@ lint-tidy: packages-connectors arrow-library
 test-python: connector-peers
 
 test-connectors: connector-peers extension
-	$(SYSTEM_PYTHON) -m pytest test/connectors $(PYTEST_OPTIONS)
+	$(SYSTEM_PYTHON) -m pytest test/connect $(PYTEST_OPTIONS)
 
 # Also against MySQL, and against SeaweedFS as S3. That listens on every interface whatever it is
 # told, so the tests run in a network namespace that has only loopback.
@@ -52,7 +52,7 @@ test-connectors-all: connector-peers extension
 	$(call conda_install,$(TOOL_CACHE)/seaweedfs,seaweedfs)
 	unshare --net $$([ $$(id -u) = 0 ] || echo --map-current-user --keep-caps) \
 		sh -c 'ip link set lo up && exec "$$@"' sh \
-		$(SYSTEM_PYTHON) -m pytest test/connectors -m 'slow or not slow' $(PYTEST_OPTIONS)
+		$(SYSTEM_PYTHON) -m pytest test/connect -m 'slow or not slow' $(PYTEST_OPTIONS)
 
 bench-connectors: connector-peers extension
 	$(RUN_PYTHON) bench/ingest.py

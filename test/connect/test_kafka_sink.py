@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from connectors import avro_messages
+from connect import avro_messages
 from harness.installation import REPOSITORY
 
 

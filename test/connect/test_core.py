@@ -6,7 +6,7 @@ import subprocess
 import psycopg
 import pytest
 
-from connectors.program import Program
+from connect.program import Program
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from connectors.buckets import CREDENTIALS, Seaweed, StandIn
-from connectors.parquet import duckdb, needs_parquet
+from connect.buckets import CREDENTIALS, Seaweed, StandIn
+from connect.parquet import duckdb, needs_parquet
 
 
 @pytest.fixture(scope="module", params=["stand-in", pytest.param("real", marks=pytest.mark.slow)])

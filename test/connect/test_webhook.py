@@ -14,7 +14,7 @@ import urllib.request
 
 import pytest
 
-from connectors.program import Program
+from connect.program import Program
 from harness.installation import REPOSITORY
 
 SECRET = "webhook-s3cret"

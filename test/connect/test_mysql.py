@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from connectors.mysql_server import PASSWORD, MysqlServer
+from connect.mysql_server import PASSWORD, MysqlServer
 from harness.server import wait_until
 
 # A MySQL type, then pairs of a literal and the text that PostgreSQL must show for it.

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from connectors.mysql_server import PASSWORD, MysqlServer
+from connect.mysql_server import PASSWORD, MysqlServer
 from harness.server import wait_until
 
 

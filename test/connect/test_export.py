@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from connectors.program import TOOLS
+from connect.program import TOOLS
 from harness.installation import REPOSITORY
 
 MODULES = TOOLS / "arrow-reader/node_modules"

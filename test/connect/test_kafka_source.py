@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import pytest
 
-from connectors import avro_messages
-from connectors.avro_messages import record
-from connectors.kafka_cluster import Cluster
-from connectors.kafka_wire import DescribingBroker, produce_after_gap
+from connect import avro_messages
+from connect.avro_messages import record
+from connect.kafka_cluster import Cluster
+from connect.kafka_wire import DescribingBroker, produce_after_gap
 
 
 def as_json(value):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from connectors.parquet import duckdb, needs_parquet
+from connect.parquet import duckdb, needs_parquet
 
 pytestmark = needs_parquet
 

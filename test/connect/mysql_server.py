@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pymysql
 
-from connectors.program import TOOLS
+from connect.program import TOOLS
 from harness.server import wait_until
 
 PASSWORD = "mysql-s3cret"

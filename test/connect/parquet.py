@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from connectors.program import TOOLS
+from connect.program import TOOLS
 from harness.installation import REPOSITORY
 
 DUCKDB = TOOLS / "duckdb/bin/duckdb"

@@ -1,8 +1,8 @@
 import pytest
 
-from connectors.kafka_cluster import Cluster, Registry
-from connectors.mysql_server import PASSWORD, MysqlServer
-from connectors.program import TOOLS, Program
+from connect.kafka_cluster import Cluster, Registry
+from connect.mysql_server import PASSWORD, MysqlServer
+from connect.program import TOOLS, Program
 
 
 @pytest.fixture

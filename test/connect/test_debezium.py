@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from connectors import avro_messages
-from connectors.avro_messages import record
-from connectors.parquet import duckdb, needs_parquet
+from connect import avro_messages
+from connect.avro_messages import record
+from connect.parquet import duckdb, needs_parquet
 
 U = "__debezium_unavailable_value"
 ENVELOPE = "--envelope=debezium"

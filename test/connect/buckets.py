@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from connectors.program import TOOLS
+from connect.program import TOOLS
 from harness.server import wait_until
 
 CREDENTIALS = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "s3-s3cret"}
