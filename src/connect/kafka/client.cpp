@@ -99,6 +99,10 @@ KafkaClient::KafkaClient(rd_kafka_type_t type, const cli::Arguments& arguments,
                          const Settings& fixed) {
   Settings settings = user_settings(arguments);
   settings.insert(defaults.begin(), defaults.end());
+  // Small messages take several times their size once they are fetched, and the library's own limit
+  // is 50 MB. It refuses one below message.max.bytes.
+  if (type == RD_KAFKA_CONSUMER && !settings.contains("message.max.bytes"))
+    settings.emplace("fetch.max.bytes", "4194304");
   // Errors come through the callback, once each.
   settings.insert({{"client.id", "live-views"}, {"log_level", "2"}});
   for (const auto& [name, value] : fixed) {
