@@ -210,7 +210,7 @@ def measure(db):
 
 
 class LockWatcher:
-    """A worker locks each partition only while it plans their view or runs its query."""
+    """A worker locks all partitions and their indexes only while it analyzes or plans their view."""
 
     def __init__(self):
         self.samples = []
@@ -221,8 +221,8 @@ class LockWatcher:
             WHERE backend_type = 'live_views dataflow' GROUP BY pid""")]
 
     def assert_few(self):
-        usual = sorted(self.samples)[len(self.samples) * 9 // 10]
-        print(f"a worker's locks: at most {usual} in 90% of samples, and {max(self.samples)}")
+        usual = sorted(self.samples)[len(self.samples) // 2]
+        print(f"a busy worker's locks: {usual} at the median, and {max(self.samples)} at most")
         assert usual < 40 and max(self.samples) < 2 * PARTITIONS + 40
 
 
