@@ -171,7 +171,7 @@ def test_other_views_go_on_beside_a_long_write(db):
           IF n > 0 AND NOT pg_try_advisory_xact_lock_shared(1) THEN PERFORM pg_sleep(0.001); END IF;
           RETURN n; END $$;
         CREATE LIVE VIEW joined AS SELECT id, rate FROM many, one;
-        CREATE INDEX ON joined (slow(rate));
+        CREATE INDEX ON joined (slow(rate * (id % 4 = 0)::int));
         CREATE TABLE t (k int, v int); CREATE LIVE VIEW sums AS {SUMS}""")
     db.wait("joined")
     db.wait("sums")
@@ -179,6 +179,6 @@ def test_other_views_go_on_beside_a_long_write(db):
     db.execute("SELECT pg_advisory_lock(1); UPDATE one SET rate = 1")
     wait_until(lambda: locks_of(db, worker, "joined") > 0, "the long write")
     db.execute("INSERT INTO t VALUES (1, 1)")
-    assert db.stored("sums", timeout="30s") == db.multiset(SUMS)
+    assert db.stored("sums", timeout="20s") == db.multiset(SUMS)
     db.execute("SELECT pg_advisory_unlock(1)")
     db.assert_stored_equals_query("joined")

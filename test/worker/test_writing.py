@@ -131,8 +131,9 @@ def test_a_full_disk_is_an_error_while_changes_keep_coming(private_db):
     db.server.limit(worker, "fsize", 16 << 20)  # That leaves room for a segment of the WAL.
     db.execute("INSERT INTO t SELECT generate_series(1, 20000)")
     await_state(db, "v", "error")
-    for _ in range(50):
+    for count in range(20001, 20006):
         db.execute("INSERT INTO t VALUES (0)")
+        wait_until(lambda: db.status("v")["rows_in"] == count, "the worker to take the row")
         assert "could not extend" in db.status("v")["error"]
     db.server.limit(worker, "fsize", "unlimited")
     db.execute("SELECT live_views.resume('v')")
