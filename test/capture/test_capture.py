@@ -156,12 +156,12 @@ def test_an_open_writer_holds_no_wal_and_others_ddl_fills_no_disk(private_db):
 def test_many_subtransactions_are_taken_in_without_a_reload(db):
     db.execute(f"{TABLE}; CREATE LIVE VIEW v AS {SUMS}")
     db.wait("v")
-    db.execute("""DO $$ BEGIN FOR i IN 1..300000 LOOP BEGIN
+    db.execute("""DO $$ BEGIN FOR i IN 1..900000 LOOP BEGIN
                     INSERT INTO t VALUES (-i, i % 5, i); PERFORM 1 / (i % 1000);
                   EXCEPTION WHEN division_by_zero THEN END; END LOOP; END $$;
                   DELETE FROM t WHERE id = 1""")
     db.assert_stored_equals_query("v")
-    assert rows_read(db, "v") == 400 + 299_700 + 1
+    assert rows_read(db, "v") == 400 + 899_100 + 1
 
 
 @pytest.mark.slow

@@ -124,19 +124,20 @@ def test_dropping_the_index_ends_its_error(db, obstacle):
 
 def test_a_full_disk_is_an_error_while_changes_keep_coming(private_db):
     db = private_db()
-    db.execute("CREATE TABLE t (n int);"
-               "CREATE LIVE VIEW v AS SELECT n, repeat(md5(n::text), 30) FROM t")
+    db.execute("BEGIN; CREATE TABLE t (n int); CREATE LIVE VIEW v AS TABLE t")
+    file = db.server.data / db.value("SELECT pg_relation_filepath('v')")
+    file.unlink()
+    file.symlink_to("/dev/full")
+    db.execute("COMMIT")
     db.wait("v")
-    worker = db.worker("dataflow")
-    db.server.limit(worker, "fsize", 16 << 20)  # That leaves room for a segment of the WAL.
-    db.execute("INSERT INTO t SELECT generate_series(1, 20000)")
+    db.execute(f"INSERT INTO t SELECT generate_series(1, {ROWS})")
     await_state(db, "v", "error")
-    for count in range(20001, 20006):
+    for count in range(ROWS + 1, ROWS + 6):
         db.execute("INSERT INTO t VALUES (0)")
         wait_until(lambda: db.status("v")["rows_in"] == count, "the worker to take the row")
-        assert "could not extend" in db.status("v")["error"]
-    db.server.limit(worker, "fsize", "unlimited")
-    db.execute("SELECT live_views.resume('v')")
+        assert "No space left" in str(db.status("v")["error"])
+    db.assert_read_equals_query("v")
+    db.execute("REFRESH LIVE VIEW v; INSERT INTO t VALUES (0)")
     db.assert_stored_equals_query("v")
 
 
