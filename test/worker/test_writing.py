@@ -137,6 +137,7 @@ def test_a_full_disk_is_an_error_while_changes_keep_coming(private_db):
         wait_until(lambda: db.status("v")["rows_in"] == count, "the worker to take the row")
         assert "No space left" in str(db.status("v")["error"])
     db.assert_read_equals_query("v")
+    db.server.log.expect("could not truncate")
     db.execute("REFRESH LIVE VIEW v; INSERT INTO t VALUES (0)")
     db.assert_stored_equals_query("v")
 
