@@ -1,14 +1,10 @@
 #include "shared/clean_marks.hpp"
 
 #include <new>
-#include <utility>
 
+#include "pg/shared_memory.hpp"
 #include "shared/options.hpp"
 #include "shared/shutdown_file.hpp"
-
-extern "C" {
-#include "storage/shmem.h"
-}
 
 namespace live_views::shared {
 namespace {
@@ -21,16 +17,11 @@ struct MarkList {
   std::span<CleanMark> all() { return {first(), count}; }
 };
 
-shmem_request_hook_type next_mark_request = nullptr;
-shmem_startup_hook_type next_mark_startup = nullptr;
 MarkList* marks = nullptr;
 
 std::size_t mark_bytes() { return sizeof(MarkList) + options.max_views * sizeof(CleanMark); }
 
-void request_marks() {
-  if (next_mark_request != nullptr) next_mark_request();
-  RequestAddinShmemSpace(mark_bytes());
-}
+void request_marks() { RequestAddinShmemSpace(mark_bytes()); }
 
 /// In the postmaster, once all other processes have ended.
 void save_marks(int code, Datum /*argument*/) {
@@ -38,12 +29,9 @@ void save_marks(int code, Datum /*argument*/) {
 }
 
 void attach_marks() {
-  if (next_mark_startup != nullptr) next_mark_startup();
   bool found = false;
-  LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
   void* memory = ShmemInitStruct("live_views clean marks", mark_bytes(), &found);
   marks = found ? static_cast<MarkList*>(memory) : new (memory) MarkList();
-  LWLockRelease(AddinShmemInitLock);
   if (found || !IsPostmasterEnvironment) return;
   const std::span room(marks->first(), options.max_views);
   marks->count = take_shutdown_file(std::as_writable_bytes(room)) / sizeof(CleanMark);
@@ -82,10 +70,7 @@ void destroy_marks(Test test) {
 
 }  // namespace
 
-void install_clean_marks() {
-  next_mark_request = std::exchange(shmem_request_hook, request_marks);
-  next_mark_startup = std::exchange(shmem_startup_hook, attach_marks);
-}
+void install_clean_marks() { pg::reserve_shared_memory<request_marks, attach_marks>(); }
 
 /// A commit raises its counters and then looks for marks. This does the two in the other order,
 /// so that one of them sees the other.

@@ -3,11 +3,8 @@
 #include <new>
 #include <utility>
 
+#include "pg/shared_memory.hpp"
 #include "shared/options.hpp"
-
-extern "C" {
-#include "storage/shmem.h"
-}
 
 namespace live_views::shared {
 namespace {
@@ -19,9 +16,6 @@ struct Launcher {
   std::array<Oid, 64> requests;
   std::size_t request_count;
 };
-
-shmem_request_hook_type next_request_hook = nullptr;
-shmem_startup_hook_type next_startup_hook = nullptr;
 
 LWLock* state_lock = nullptr;
 Launcher* launcher = nullptr;
@@ -41,7 +35,6 @@ std::size_t fixed_size() {
 }
 
 void request_memory() {
-  if (next_request_hook != nullptr) next_request_hook();
   RequestAddinShmemSpace(fixed_size() + hash_estimate_size(options.max_views, sizeof(View)));
   RequestNamedLWLockTranche(kName, 1);
 }
@@ -69,8 +62,6 @@ void initialize_fixed() {
 }
 
 void attach_memory() {
-  if (next_startup_hook != nullptr) next_startup_hook();
-  LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
   state_lock = &GetNamedLWLockTranche(kName)->lock;
   bool found = false;
   char* memory = static_cast<char*>(ShmemInitStruct(kName, fixed_size(), &found));
@@ -82,7 +73,6 @@ void attach_memory() {
   layout.entrysize = sizeof(View);
   view_table = ShmemInitHash("live_views views", options.max_views, options.max_views, &layout,
                              HASH_ELEM | HASH_BLOBS);
-  LWLockRelease(AddinShmemInitLock);
 }
 
 View* search_views(Oid view, HASHACTION action) {
@@ -98,12 +88,7 @@ const char* phase_name(Phase phase) {
   return kNames[static_cast<std::size_t>(phase)];
 }
 
-void install_state() {
-  next_request_hook = shmem_request_hook;
-  shmem_request_hook = request_memory;
-  next_startup_hook = shmem_startup_hook;
-  shmem_startup_hook = attach_memory;
-}
+void install_state() { pg::reserve_shared_memory<request_memory, attach_memory>(); }
 
 LWLock* lock() { return state_lock; }
 

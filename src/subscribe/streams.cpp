@@ -4,12 +4,9 @@
 #include <new>
 
 #include "pg/compat.hpp"
+#include "pg/shared_memory.hpp"
 #include "shared/options.hpp"
 #include "shared/state.hpp"
-
-extern "C" {
-#include "storage/shmem.h"
-}
 
 namespace live_views::subscribe {
 namespace {
@@ -23,9 +20,6 @@ struct Signals {
   std::array<std::atomic<uint32>, kListenerCounters> listeners;
 };
 
-shmem_request_hook_type next_request_hook = nullptr;
-shmem_startup_hook_type next_startup_hook = nullptr;
-
 LWLock* table_lock = nullptr;
 Signals* signals = nullptr;
 HTAB* stream_table = nullptr;
@@ -34,14 +28,11 @@ HTAB* stream_table = nullptr;
 long most_streams() { return 2L * shared::options.max_views + 64; }
 
 void request_memory() {
-  if (next_request_hook != nullptr) next_request_hook();
   RequestAddinShmemSpace(sizeof(Signals) + hash_estimate_size(most_streams(), sizeof(Stream)));
   RequestNamedLWLockTranche(kMemoryName, 1);
 }
 
 void attach_memory() {
-  if (next_startup_hook != nullptr) next_startup_hook();
-  LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
   table_lock = &GetNamedLWLockTranche(kMemoryName)->lock;
   bool found = false;
   signals = static_cast<Signals*>(ShmemInitStruct(kMemoryName, sizeof(Signals), &found));
@@ -54,7 +45,6 @@ void attach_memory() {
   layout.entrysize = sizeof(Stream);
   stream_table = ShmemInitHash("live_views streams", most_streams(), most_streams(), &layout,
                                HASH_ELEM | HASH_BLOBS);
-  LWLockRelease(AddinShmemInitLock);
 }
 
 template <class Keep>
@@ -76,12 +66,7 @@ void Bell::ring() {
   ConditionVariableSignal(&sleepers);
 }
 
-void install_streams() {
-  next_request_hook = shmem_request_hook;
-  shmem_request_hook = request_memory;
-  next_startup_hook = shmem_startup_hook;
-  shmem_startup_hook = attach_memory;
-}
+void install_streams() { pg::reserve_shared_memory<request_memory, attach_memory>(); }
 
 LWLock* streams_lock() { return table_lock; }
 

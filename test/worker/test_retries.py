@@ -38,24 +38,27 @@ def test_a_view_that_timed_out_tries_again_at_once_after(private_db, nudge):
     db.assert_stored_equals_query("v")
 
 
-def test_operators_that_failed_twice_come_back_when_the_limit_is_raised(private_db):
+@pytest.fixture
+def starved(private_db):
+    """A database with a view whose operators have failed twice."""
     db = private_db({"live_views.memory_limit": "4MB", "live_views.disk_limit": 0})
     db.execute(HUNGRY)
     db.wait("v")
     db.execute("INSERT INTO t SELECT generate_series(1, 10000)")
     wait_until(lambda: db.status("v")["incremental"] is False, "the view to be recomputed")
+    return db
+
+
+def test_operators_that_failed_twice_come_back_when_the_limit_is_raised(starved):
+    db = starved
     change_setting(db, "live_views.memory_limit", "1GB")
     wait_until(lambda: db.status("v")["incremental"], "the operators", seconds=8)
     db.assert_stored_equals_query("v")
     db.assert_incremental("v")
 
 
-def test_operators_that_failed_twice_come_back_by_themselves(private_db):
-    db = private_db({"live_views.memory_limit": "4MB", "live_views.disk_limit": 0})
-    db.execute(HUNGRY)
-    db.wait("v")
-    db.execute("INSERT INTO t SELECT generate_series(1, 10000)")
-    wait_until(lambda: db.status("v")["incremental"] is False, "the view to be recomputed")
+def test_operators_that_failed_twice_come_back_by_themselves(starved):
+    db = starved
     db.execute("DELETE FROM t WHERE n > 10")
     wait_until(lambda: db.status("v")["incremental"], "the operators", seconds=90)
     db.assert_stored_equals_query("v")

@@ -25,9 +25,6 @@ PGDLLEXPORT void live_views_launcher_main(Datum argument);
 namespace live_views::worker {
 namespace {
 
-constexpr TimestampTz kShortestBackoff = milliseconds(20);
-constexpr TimestampTz kLongestBackoff = milliseconds(5000);
-
 /// Needs a transaction.
 List* connectable_databases() {
   List* found = NIL;
@@ -77,7 +74,8 @@ class Launcher {
     /// Since the worker was started, so it may have looked too early.
     bool requested = true;
     TimestampTz started = 0;
-    TimestampTz backoff = 0;
+    /// Each start counts as a failure, unless the worker then runs for a while.
+    Backoff backoff{seconds(5), seconds(5)};
   };
 
   void take_requests() {
@@ -96,7 +94,7 @@ class Launcher {
     if (entry == nullptr && urgent) entry = shared::claim_database(database);
     if (entry != nullptr) {
       supervised_[&entry->first_lane()].requested = true;
-      supervised_[&entry->first_lane()].backoff = 0;
+      supervised_[&entry->first_lane()].backoff.reset();
     } else if (std::ranges::find(unprobed_, database) == unprobed_.end()) {
       unprobed_.push_back(database);
     }
@@ -136,7 +134,7 @@ class Launcher {
     if (!list_member_oid(pg::call(connectable_databases), database.oid)) return release(database);
     if (start(first, now)) return !first.has_views;
     pg::call([&] { shared::report_failure(database, shared::no_free_worker()); });
-    look_again_by(now + state.backoff);
+    look_again_by(state.backoff.until());
     return false;
   }
 
@@ -154,8 +152,8 @@ class Launcher {
 
   bool is_due(const shared::Lane& lane, TimestampTz now) {
     const Supervised& state = supervised_[&lane];
-    if (now < state.started + state.backoff) {
-      look_again_by(state.started + state.backoff);
+    if (!state.backoff.is_over(now)) {
+      look_again_by(state.backoff.until());
       return false;
     }
     const bool is_free = pg::call([&] { return try_to_lock_database(lane.database->oid); });
@@ -166,8 +164,7 @@ class Launcher {
   /// Returns false if no worker process is free.
   bool start(shared::Lane& lane, TimestampTz now) {
     Supervised& state = supervised_[&lane];
-    const bool ran_long = now > state.started + 2 * kLongestBackoff;
-    state.backoff = std::clamp(ran_long ? 0 : 2 * state.backoff, kShortestBackoff, kLongestBackoff);
+    state.backoff.fail(now, milliseconds(20));
     lane.heartbeat = state.started = now;
     state.worker = pg::call([&] {
       return pg::start_worker("dataflow", ObjectIdGetDatum(lane.database->oid), lane.number);
@@ -182,9 +179,9 @@ class Launcher {
   void give_up(shared::Lane& lane) {
     constexpr TimestampTz kLastBackoff = milliseconds(500);
     Supervised& state = supervised_[&lane];
-    look_again_by(state.started + state.backoff);
-    if (state.backoff < kLastBackoff) return;
-    state.backoff = 0;
+    look_again_by(state.backoff.until());
+    if (state.backoff.delay() < kLastBackoff) return;
+    state.backoff.reset();
     pg::call([&] {
       ereport(LOG,
               errmsg("the live views of database %u must do with fewer workers",
