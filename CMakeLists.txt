@@ -29,7 +29,8 @@ if(GTest_FOUND)
   file(GLOB_RECURSE ENGINE_SOURCES CONFIGURE_DEPENDS src/engine/*.cpp test/*_test.cpp)
   add_executable(engine_test ${ENGINE_SOURCES} src/read/verdict.cpp src/worker/view/state.cpp)
   target_link_libraries(engine_test PRIVATE Boost::headers GTest::gtest_main)
-  add_test(NAME engine COMMAND engine_test)
+  include(GoogleTest)
+  gtest_discover_tests(engine_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endif()
 
 # Applies to the directories below, but not to the engine's tests, which build quicker without.

@@ -35,14 +35,16 @@ test: test-engine test-sql test-python
 
 test-engine: configure-cmake
 	cmake --build $(CMAKE_DIR) --parallel $(JOBS)
-	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error
+	ctest --test-dir $(CMAKE_DIR) --parallel $(JOBS) --output-on-failure --no-tests=error
 
 test-sql: extension
 	scripts/server once $(MAKE) --no-print-directory installcheck \
 		|| { cat regression.diffs output_iso/regression.diffs 2>/dev/null; false; }
 
+# A test waits about as long as it computes, and each process has servers of its own.
+PYTEST_JOBS ?= 3
 test-python: packages-test extension
-	$(SYSTEM_PYTHON) -m pytest test $(PYTEST_OPTIONS)
+	$(SYSTEM_PYTHON) -m pytest test --numprocesses=$(PYTEST_JOBS) --dist=loadfile $(PYTEST_OPTIONS)
 
 # Long runs, which `make test` leaves out. For example: make test-tpch QUERIES='3 15'
 SEEDS ?= 0 520

@@ -1,5 +1,6 @@
 """A private copy of a PostgreSQL installation, with the extension installed into it."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -52,10 +53,12 @@ class Installation:
                  if not flag.startswith(("-j", "--jobserver"))]
         # Without a make above it, this builds as the development targets do.
         environment = {"WERROR": "yes", **os.environ, "MAKEFLAGS": " ".join(flags)}
-        subprocess.run(
-            ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", *arguments,
-             f"DESTDIR={self.root}", f"PG_CONFIG={self.pg_config}"],
-            cwd=source, env=environment, check=True)
+        with open(source / "Makefile") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Tests in other processes build in the same folder.
+            subprocess.run(
+                ["make", "--silent", "--no-print-directory", f"-j{os.cpu_count()}", *arguments,
+                 f"DESTDIR={self.root}", f"PG_CONFIG={self.pg_config}"],
+                cwd=source, env=environment, check=True)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
 
     def program(self, name: str) -> Path:

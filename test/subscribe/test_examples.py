@@ -14,7 +14,7 @@ from harness.server import PORT, SUPERUSER, wait_until
 from .follower import order
 from .programs import running
 
-MANUAL = Path(__file__).parents[2] / "docs" / "subscribe.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "subscriptions.md"
 NODE_PACKAGES = Path.home() / ".cache" / "live_views" / "node"
 
 
