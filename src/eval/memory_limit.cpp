@@ -12,6 +12,7 @@
 
 extern "C" {
 #include "commands/tablespace.h"
+#include "common/file_utils.h"
 #include "storage/fd.h"
 #include "utils/varlena.h"
 }
