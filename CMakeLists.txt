@@ -22,7 +22,7 @@ execute_process(COMMAND ${PG_CONFIG} --includedir-server
 
 file(GLOB_RECURSE SERVER_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER SERVER_SOURCES EXCLUDE REGEX "/src/(engine|cli|connect)/")
-add_library(server_side OBJECT EXCLUDE_FROM_ALL ${SERVER_SOURCES} test/read/hook_checker.cpp)
+add_library(server_side OBJECT EXCLUDE_FROM_ALL ${SERVER_SOURCES} test/read/hook_checker/hook_checker.cpp)
 target_include_directories(server_side SYSTEM PRIVATE ${PG_SERVER_HEADERS})
 
 if(GTest_FOUND)

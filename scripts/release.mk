@@ -44,7 +44,7 @@ test-sanitized test-checked: export SERVER_PRELOAD = \
 # The SQL tests and test/cases on the packaged server, which is quick enough for CI.
 test-sanitized:
 	$(MAKE) test-sql test-python $(SANITIZED) OBJ_DIR=$(OBJ_DIR)-sanitized \
-		PYTEST_OPTIONS='$(or $(PYTEST_OPTIONS),-k test_cases.py)'
+		PYTEST_OPTIONS='$(or $(PYTEST_OPTIONS),-k test_cases.py --dist=load)'
 
 # All tests, on a server that is built with assertions and so also checks its memory contexts.
 CHECKED ?= test-sql test-python

@@ -210,7 +210,7 @@ def measure(db):
 
 
 class LockWatcher:
-    """A worker locks all partitions and their indexes only while it analyzes or plans their view."""
+    """A worker locks all partitions and their indexes only to analyze or plan their view."""
 
     def __init__(self):
         self.samples = []

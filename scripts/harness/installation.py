@@ -61,6 +61,16 @@ class Installation:
                 cwd=source, env=environment, check=True)
         subprocess.run(["chmod", "-R", "a+rX", self.root], check=True)
 
+    def sanitizer_starter(self) -> Path:
+        """A library that starts AddressSanitizer before any other runs. Debian's server links one
+        that would start it inside gettext, whose lock is then never free again."""
+        library = self.root / "start_sanitizer.so"
+        if not library.exists():
+            subprocess.run(["g++", "-shared", "-fPIC", "-fsanitize=address", "-Wl,-z,initfirst",
+                            "-xc++", "-", "-o", library], input=b"int unused;", check=True)
+            library.chmod(0o755)
+        return library
+
     def program(self, name: str) -> Path:
         return self._bindir / name
 

@@ -141,6 +141,9 @@ class Server:
         if pid := self._postmaster():
             os.kill(pid, signal.SIGQUIT if immediately else signal.SIGINT)
             self._await_exit([pid])
+        elif self._process:  # It may hang before it has written its file.
+            self._process.kill()
+            self._await_exit([])
 
     def restart(self) -> None:
         self.stop()
@@ -183,7 +186,8 @@ class Server:
         environment = _environment_without_libpq()
         # A sanitizer's runtime must be loaded before the extension that was built with it.
         if program == "postgres" and SANITIZED:
-            environment["LD_PRELOAD"] = environment["SERVER_PRELOAD"]
+            environment["LD_PRELOAD"] = (f"{environment['SERVER_PRELOAD']}"
+                                         f" {self.installation.sanitizer_starter()}")
         with open(self.log.path, "ab") as log:
             return subprocess.Popen(
                 [self.installation.program(program), *arguments], cwd=self.directory,

@@ -8,8 +8,8 @@
 #include "catalog/saved_settings.hpp"
 #include "pg/compat.hpp"
 #include "pg/list.hpp"
-#include "pg/nodes.hpp"
 #include "pg/maintenance.hpp"
+#include "pg/nodes.hpp"
 #include "shared/options.hpp"
 
 extern "C" {

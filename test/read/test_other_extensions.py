@@ -44,7 +44,8 @@ def installed(installation):
                     "-isystem", directory("--includedir-server"),
                     "-idirafter", directory("--includedir"),
                     "-idirafter", REPOSITORY / "src/pg/fallback",
-                    REPOSITORY / "test/read/hook_checker.cpp", "-o", libraries / "hook_checker.so"],
+                    REPOSITORY / "test/read/hook_checker/hook_checker.cpp",
+                    "-o", libraries / "hook_checker.so"],
                    check=True)
     (libraries / "hook_checker.so").chmod(0o755)
     return [name for name in LIBRARIES if (libraries / f"{name}.so").exists()]

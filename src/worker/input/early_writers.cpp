@@ -97,8 +97,8 @@ void EarlyWriters::search_page(Relation table, BlockNumber block, BufferAccessSt
   Page page = BufferGetPage(buffer);
   const pg::FileId file = pg::file_of(table);
   for (const bool arrivals : {true, false}) {
-    for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page);
-         ++offset) {
+    const auto last = static_cast<OffsetNumber>(PageGetMaxOffsetNumber(page));
+    for (OffsetNumber offset = FirstOffsetNumber; offset <= last; ++offset) {
       ItemId item = PageGetItemId(page, offset);
       if (!ItemIdIsNormal(item)) continue;
       auto* row = reinterpret_cast<HeapTupleHeader>(PageGetItem(page, item));

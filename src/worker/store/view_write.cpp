@@ -14,7 +14,7 @@ void write_view(ViewWrite& write, subscribe::Publisher& publisher) {
   const engine::Delta& changes = write.changes->net();
   as_owner(write.view, [&](Relation view) {
     if (write.obstacle && pg::call([&] { return write.obstacle->stands(view, changes); })) {
-      throw write.obstacle->error();
+      throw pg::Error(write.obstacle->error());
     }
     write.obstacle = nullptr;
     write.file = pg::file_of(view);
