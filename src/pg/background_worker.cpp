@@ -7,9 +7,11 @@ extern "C" {
 namespace live_views::pg {
 namespace {
 
-/// Being told to stop is routine, so the message that goes with it is not logged as a fault.
+/// Being told to stop is routine, and so is a database that is dropped just as its worker starts.
+/// So neither is logged as a fault.
 void demote_shutdown_message(ErrorData* error) {
-  if (error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN) error->output_to_server = false;
+  const bool is_dropped = error->elevel == FATAL && error->sqlerrcode == ERRCODE_UNDEFINED_DATABASE;
+  if (error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN || is_dropped) error->output_to_server = false;
 }
 
 emit_log_hook_type next_log_hook = nullptr;
