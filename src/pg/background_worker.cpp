@@ -9,7 +9,7 @@ namespace {
 
 /// Being told to stop is routine, and so is a database that is dropped just as its worker starts.
 /// So neither is logged as a fault.
-void demote_shutdown_message(ErrorData* error) {
+void silence_routine_exit(ErrorData* error) {
   const bool is_dropped = error->elevel == FATAL && error->sqlerrcode == ERRCODE_UNDEFINED_DATABASE;
   if (error->sqlerrcode == ERRCODE_ADMIN_SHUTDOWN || is_dropped) error->output_to_server = false;
 }
@@ -50,7 +50,7 @@ bool has_exited(BackgroundWorkerHandle* worker) {
 void set_up_signals() {
   next_log_hook = emit_log_hook;
   emit_log_hook = [](ErrorData* error) {
-    demote_shutdown_message(error);
+    silence_routine_exit(error);
     if (next_log_hook != nullptr) next_log_hook(error);
   };
   pqsignal(SIGHUP, SignalHandlerForConfigReload);
